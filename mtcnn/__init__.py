@@ -1,0 +1,34 @@
+"""Train MTCNN on your own data, and detect faces with it."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mtcnn.detection.detections import Detections
+    from mtcnn.detection.detector import Detector
+    from mtcnn.detection.portraits import align_faces, crop_faces
+    from mtcnn.errors import MtcnnError
+    from mtcnn.mtcnn import MTCNN
+    from mtcnn.selection import batched_nms, nms
+
+__version__ = "0.1.0"
+__all__ = ["MTCNN", "Detections", "Detector", "MtcnnError", "align_faces", "batched_nms", "crop_faces", "nms"]
+
+# Imported on first use, so that `mtcnn --help` does not wait for Numba.
+_HOMES = {
+    "MTCNN": "mtcnn",
+    "Detections": "detection.detections",
+    "Detector": "detection.detector",
+    "MtcnnError": "errors",
+    "align_faces": "detection.portraits",
+    "crop_faces": "detection.portraits",
+    "batched_nms": "selection",
+    "nms": "selection",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mtcnn' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"mtcnn.{_HOMES[name]}"), name)
+    return globals()[name]

@@ -1,0 +1,227 @@
+"""Every command's arguments. This imports nothing heavy, so that `--help` answers at once."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mtcnn import __version__
+from mtcnn.recipes import PRESETS
+from mtcnn.stages import STAGES
+
+Parser = argparse.ArgumentParser
+
+
+def _between(kind: type, low: float, high: float) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if low <= kind(text) <= high:
+                return kind(text)
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(
+            f"needs {'a whole' if kind is int else 'a'} number from {low:,} to {high:,}, not {text!r}"
+        )
+
+    return parse
+
+
+_count = _between(int, 1, 10**9)
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _gpus(text: str) -> list[int]:
+    return [_between(int, 0, 1023)(index) for index in _names(text)]
+
+
+def _data(parser: Parser, required: bool = False) -> None:
+    usual = "" if required else "; may be repeated (default: the work folder's, else data/, else the built-in sample)"
+    parser.add_argument(
+        "--data",
+        type=_path,
+        action="append",
+        required=required,
+        metavar="PATH",
+        help=f"a data set's folder or annotation file{usual}",
+    )
+    parser.add_argument("--images", type=_path, metavar="DIR", help="where the images are, if not in the usual place")
+    parser.add_argument("--classes", type=_names, metavar="A,B", help="the labels that are faces")
+
+
+def _workdir(parser: Parser) -> None:
+    parser.add_argument(
+        "--workdir", type=_path, default=Path("runs/default"), metavar="DIR", help="default: %(default)s"
+    )
+
+
+def _run(parser: Parser) -> None:
+    _workdir(parser)
+    parser.add_argument("--preset", choices=PRESETS, help="default: the work folder's, else quick")
+    parser.add_argument(
+        "--seed", type=_between(int, 0, 2**63 - 1), metavar="N", help="default: the work folder's, else 0"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace finished work")
+
+
+def _workers(parser: Parser) -> None:
+    parser.add_argument("--workers", type=_between(int, 1, 1024), metavar="N", help="threads (default: every core)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="spread the images over this Dask cluster")
+
+
+def _cropping(parser: Parser) -> None:
+    _data(parser)
+    _workers(parser)
+    parser.add_argument("--limit", type=_count, metavar="IMAGES", help="use only this many images, chosen by the seed")
+    parser.add_argument(
+        "--min-face", type=_between(float, 4, 100_000), metavar="N", help="the smallest face to train on (default: 10)"
+    )
+
+
+def _training(parser: Parser) -> None:
+    parser.add_argument("--gpus", type=_gpus, default=[], metavar="0,1", help="default: the CPU")
+    parser.add_argument(
+        "--engine",
+        choices=("auto", "mxnet", "torch"),
+        default="auto",
+        help="auto takes MXNet where it can drive the device",
+    )
+    parser.add_argument(
+        "--init", type=_path, metavar="DIR", help="fine-tune these weights; 'shipped' names the package's own"
+    )
+    for name in ("worker", "copy"):
+        parser.add_argument(
+            f"--gpu-{name}-threads",
+            type=_between(int, 1, 64),
+            metavar="N",
+            help=f"sets MXNET_GPU_{name.upper()}_NTHREADS (default: 4)",
+        )
+
+
+def _detection(parser: Parser, weights: Any = None) -> None:
+    (weights or parser).add_argument(
+        "--weights", type=_path, metavar="DIR", help="a weights folder (default: the shipped weights)"
+    )
+    parser.add_argument(
+        "--min-face", type=float, default=20, metavar="N", help="the smallest face sought, in pixels (default: 20)"
+    )
+    parser.add_argument(
+        "--factor", type=float, default=0.709, metavar="X", help="the ratio between pyramid levels (default: 0.709)"
+    )
+    parser.add_argument(
+        "--thresholds", type=float, nargs=3, metavar=("P", "R", "O"), help="default: those stored with the weights"
+    )
+    parser.add_argument("--device", default="cpu", metavar="cpu|cuda")
+    _workers(parser)
+
+
+def _detection_outputs(parser: Parser) -> None:
+    parser.add_argument("--out", type=_path, metavar="FILE.jsonl", help="write a line for each image or frame")
+    parser.add_argument("--draw", type=_path, metavar="DIR", help="write pictures and videos with the faces marked")
+    parser.add_argument("--crops", type=_path, metavar="DIR", help="write each face, aligned, at 112x112")
+    parser.add_argument(
+        "--margin",
+        type=_between(float, 0, 4),
+        metavar="X",
+        help="crop the box instead, widened on each side by this share",
+    )
+    parser.add_argument("--crop-size", type=_between(int, 8, 1024), default=112, metavar="N", help="default: 112")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="mtcnn", description="Train MTCNN on your own data, and detect faces with it.")
+    parser.add_argument("--version", action="version", version=f"mtcnn-cascade {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> Parser:
+        added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        added.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        return added
+
+    pipeline = command("pipeline", "cut crops for and train all three nets, skipping what is done")
+    for add in (_run, _cropping, _training):
+        add(pipeline)
+
+    prepare = command("prepare", "cut one net's training crops into an LMDB store")
+    prepare.add_argument("stage", choices=STAGES)
+    _run(prepare)
+    _cropping(prepare)
+    prepare.add_argument(
+        "--weights", type=_path, metavar="DIR", help="the nets to mine with (default: the work folder's)"
+    )
+
+    train = command("train", "train one net from its store")
+    train.add_argument("stage", choices=STAGES)
+    _run(train)
+    _training(train)
+    train.add_argument("--epochs", "--end_epoch", type=_count, metavar="N", help="default: by the preset")
+    train.add_argument("--max-steps", type=_count, metavar="N", help="fit the whole schedule into this many steps")
+    train.add_argument(
+        "--batch-size", type=_between(int, 1, 1 << 20), metavar="N", help="over all devices (default: by the preset)"
+    )
+    train.add_argument(
+        "--lr", type=_between(float, 1e-9, 1e30), metavar="X", help="the peak learning rate (default: by the preset)"
+    )
+    train.add_argument(
+        "--frequent", type=_count, default=200, metavar="N", help="batches between log lines (default: 200)"
+    )
+    train.add_argument("--resume", action="store_true", help="go on from the last checkpoint, as happens anyway")
+    train.add_argument("--synthetic", action="store_true", help="time the step on a batch in memory; saves nothing")
+    train.add_argument(
+        "--profile", action="store_true", help="print the costliest operators and write a trace; saves no weights"
+    )
+
+    detect = command("detect", "find faces in images, folders, videos or a camera")
+    detect.add_argument("inputs", nargs="+", metavar="INPUT", help="an image, a folder, a video, or a camera's index")
+    _detection(detect)
+    _detection_outputs(detect)
+
+    demo = command("demo", "detect with the work folder's nets, or the shipped ones, and draw the result")
+    demo.add_argument("inputs", nargs="*", metavar="INPUT", help="default: a picture of the run's own data")
+    _workdir(demo)
+    _detection(demo)
+    _detection_outputs(demo)
+
+    evaluate = command("evaluate", "score weights, or any detector's detections, on a data set")
+    _data(evaluate, required=True)
+    scored = evaluate.add_mutually_exclusive_group()
+    scored.add_argument(
+        "--detections", type=_path, metavar="FILE.jsonl", help="score this file, in the format of detect --out"
+    )
+    _detection(evaluate, scored)
+    evaluate.add_argument(
+        "--report", type=_path, metavar="DIR", help="write the result, plots and a sheet of the worst mistakes"
+    )
+    evaluate.add_argument("--submission", type=_path, metavar="DIR", help="write WIDER's or FDDB's official layout")
+
+    check = command("check", "describe a data set or a crop store, and draw a contact sheet")
+    _data(check, required=True)
+    check.add_argument(
+        "--sheet", type=_path, default=Path("runs/check.jpg"), metavar="FILE", help="default: %(default)s"
+    )
+
+    download = command("download", "fetch a public data set")
+    download.add_argument("dataset", choices=("widerface",))
+    download.add_argument("folder", type=_path, metavar="DIR")
+    download.add_argument("--mirror", metavar="URL", help="another address of the same files")
+
+    importing = command("import", "convert another project's weights")
+    importing.add_argument("project", choices=("facenet", "seanlinx"))
+    importing.add_argument("source", type=_path, metavar="SOURCE", help="the folder of its .pt or .params files")
+    export = command("export", "write weights for another runtime")
+    export.add_argument("format", choices=("onnx", "mxnet", "facenet"))
+    export.add_argument("--weights", type=_path, metavar="DIR", help="default: the shipped weights")
+    for converter in (importing, export):
+        converter.add_argument("out", type=_path, metavar="OUT_DIR")
+        converter.add_argument("--overwrite", action="store_true", help="replace files that are there")
+
+    _workdir(command("doctor", "report engines, GPUs and threads, and say what limits training here"))
+    return parser

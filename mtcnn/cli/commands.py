@@ -1,0 +1,105 @@
+"""Each command turns its arguments into a call, and the result into text. Imports wait until they are needed."""
+
+import logging
+import os
+import shlex
+from argparse import Namespace
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mtcnn.errors import UsageError
+from mtcnn.stages import STAGES
+
+if TYPE_CHECKING:
+    from mtcnn.pipeline.prepare import PrepareOptions
+    from mtcnn.pipeline.workfolder import RunSettings
+    from mtcnn.training.placement import Placement
+
+log = logging.getLogger(__name__)
+
+
+class Report(NamedTuple):
+    result: dict[str, Any]
+    text: str = ""
+    partly_failed: bool = False
+
+
+def _run_settings(args: Namespace) -> "RunSettings":
+    from mtcnn.pipeline.workfolder import RunSettings
+    from mtcnn.weights import SHIPPED_NAME
+
+    data, images, init = (getattr(args, name, None) for name in ("data", "images", "init"))
+    return RunSettings(
+        data and [os.path.abspath(path) for path in data],
+        images and os.path.abspath(images),
+        getattr(args, "classes", None),
+        args.preset,
+        args.seed,
+        init and (SHIPPED_NAME if str(init) == SHIPPED_NAME else os.path.abspath(init)),
+    )
+
+
+def _prepare_options(args: Namespace) -> "PrepareOptions":
+    from mtcnn.pipeline.prepare import PrepareOptions
+    from mtcnn.workers import Workers
+
+    return PrepareOptions(
+        args.limit, args.min_face, getattr(args, "weights", None), Workers(args.workers, args.scheduler), args.overwrite
+    )
+
+
+def _placement(args: Namespace) -> "Placement":
+    from mtcnn.training.placement import choose_placement
+
+    for name, threads in {"WORKER": args.gpu_worker_threads, "COPY": args.gpu_copy_threads}.items():
+        if threads:
+            os.environ[f"MXNET_GPU_{name}_NTHREADS"] = str(threads)
+    return choose_placement(args.engine, args.gpus)
+
+
+def run_prepare(args: Namespace) -> Report:
+    from mtcnn.pipeline.prepare import load_run_data, prepare
+    from mtcnn.pipeline.workfolder import WorkFolder
+
+    folder = WorkFolder(args.workdir)
+    with folder.locked():
+        return Report(
+            prepare(STAGES[args.stage], folder, load_run_data(folder, _run_settings(args)), _prepare_options(args))
+        )
+
+
+def run_train(args: Namespace) -> Report:
+    from mtcnn.pipeline.train import TrainOptions, train, trial
+    from mtcnn.pipeline.workfolder import WorkFolder
+    from mtcnn.training.ranks import launched_rank
+
+    stage, folder, follower = STAGES[args.stage], WorkFolder(args.workdir), launched_rank().index > 0
+    options = TrainOptions(args.epochs, args.max_steps, args.batch_size, args.lr, args.frequent, args.overwrite)
+    if follower:
+        logging.disable(logging.WARNING)
+    if args.synthetic or args.profile:
+        result = trial(stage, folder, _run_settings(args), options, _placement(args), args.synthetic, args.profile)
+        lines = [f"{result['samples_per_s']:,} samples a second"]
+        for direction, operators in result.get("operators", {}).items():
+            lines += [
+                f"Costliest {direction} operators, ms a step:",
+                *(f"  {ms:8.3f}  {name}" for name, ms in operators.items()),
+            ]
+        lines += [f"Trace for Perfetto or chrome://tracing: {result['trace']}"] if "trace" in result else []
+        return Report({}) if follower else Report(result, "\n".join(lines))
+    with nullcontext() if follower else folder.locked():
+        result = train(stage, folder, _run_settings(args), options, lambda: _placement(args))
+    return Report({} if follower else result)
+
+
+def run_pipeline(args: Namespace) -> Report:
+    from mtcnn.pipeline import whole
+    from mtcnn.pipeline.workfolder import WorkFolder
+    from mtcnn.training.ranks import launched_rank
+
+    if launched_rank().count > 1:
+        raise UsageError("under torchrun, run mtcnn train for each net, and mtcnn prepare outside it")
+    folder = WorkFolder(args.workdir)
+    with folder.locked():
+        result = whole.run_pipeline(folder, _run_settings(args), _prepare_options(args), lambda: _placement(args))
+    return Report(result, f"Done. Detect with: mtcnn detect IMAGE --weights {shlex.quote(str(folder.weights))}")

@@ -1,0 +1,1 @@
+"""Sampling, mining and the LMDB crop store."""

@@ -1,0 +1,68 @@
+"""Choose one image's windows: the mined ones first, topped up with random ones until each class has its share."""
+
+import numpy as np
+
+from mtcnn import boxes
+from mtcnn.arrays import Array
+from mtcnn.crops.targets import CLASS, LANDMARK, NEGATIVE, PART, POSITIVE, label_windows
+from mtcnn.datasets.dataset import Photo
+from mtcnn.recipes import Cropping
+from mtcnn.stages import LANDMARKS
+
+FULL_WEIGHT_SIZE = 36
+# Past this many faces an image's share grows only with the root, or a few crowds would fill the store.
+CROWD = 8
+
+
+def face_weights(photo: Photo, detail: Array, recipe: Cropping) -> Array:
+    """Each face's claim on crops: none if it is ignored or too small, and more for more pixels."""
+    return (~photo.ignored & (detail >= recipe.min_face)) * np.minimum(detail.astype(float) / FULL_WEIGHT_SIZE, 1.5)
+
+
+def quotas(photo: Photo, weights: Array, recipe: Cropping, rounding: float) -> dict[int, int]:
+    """How many crops of each class an image gives."""
+    faces = float(weights.sum())
+    positives = int(recipe.positives_per_face * min(faces, (faces * CROWD) ** 0.5) + rounding)
+    if not photo.boxed:
+        return {POSITIVE: (positives + 1) // 2}
+    negatives = int(recipe.negatives_per_image + recipe.negatives_per_positive * positives)
+    return {NEGATIVE: negatives, PART: positives, POSITIVE: positives}
+
+
+def choose_windows(
+    photo: Photo, detail: Array, size: tuple[int, int], mined: Array, recipe: Cropping, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Windows and their targets. `detail` is each face's size in real pixels; `mined` comes in order of preference."""
+    weights = face_weights(photo, detail, recipe)
+    wanted, total = quotas(photo, weights, recipe, rng.random()), weights.sum()
+    positives = wanted[POSITIVE]
+
+    def around(count: int, scale: float, shift: float) -> Array:
+        chosen = rng.choice(len(weights), count, p=weights / total) if total else np.empty(0, int)
+        return _jittered(photo.boxes[chosen], scale, shift, rng)
+
+    drawn = [mined, around(3 * positives, 0.2, 0.17), around(2 * positives, 0.4, 0.3)]
+    if photo.boxed:
+        drawn.append(rng.permutation(np.vstack([around(positives, 0.9, 0.8), _anywhere(*size, wanted[NEGATIVE], rng)])))
+    windows = np.vstack(drawn).astype(np.float32)
+    targets = label_windows(windows, photo, weights > 0)
+    rows = np.concatenate([np.flatnonzero(targets[:, CLASS] == kind)[:quota] for kind, quota in wanted.items()])
+    windows, targets = windows[rows], targets[rows]
+    # Every crop keeps the landmarks that it has. Half of the positives with them are counted as the landmark class.
+    with_points = np.flatnonzero((targets[:, CLASS] == POSITIVE) & np.isfinite(targets[:, LANDMARKS.start]))
+    targets[with_points[1::2] if photo.boxed else with_points, CLASS] = LANDMARK
+    return windows, targets
+
+
+def _jittered(faces: Array, scale: float, shift: float, rng: np.random.Generator) -> Array:
+    sides = (0.96 * boxes.long_sides(faces) * np.exp(rng.uniform(-scale, scale, len(faces))))[:, None]
+    centres = boxes.centres(faces) + rng.uniform(-shift, shift, (len(faces), 2)) * sides
+    return np.hstack([centres - sides / 2, centres + sides / 2])
+
+
+def _anywhere(width: int, height: int, count: int, rng: np.random.Generator) -> Array:
+    """Most windows of a pyramid are small, so most of these are too. Some overhang the border, as the pyramid's do."""
+    largest = min(width, height)
+    sides = (min(12, largest) * (largest / min(12, largest)) ** (rng.random(count) ** 1.7))[:, None]
+    corners = rng.random((count, 2)) * ((width, height) - 0.8 * sides) - 0.1 * sides
+    return np.hstack([corners, corners + sides])

@@ -1,0 +1,164 @@
+"""The crop store: LMDB holding raw crops and their targets, about a megabyte to a record."""
+
+import json
+import shutil
+import zlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import numpy as np
+
+from mtcnn.arrays import Array
+from mtcnn.crops.targets import COLUMNS, class_counts
+from mtcnn.errors import MtcnnError, check_version
+
+FORMAT_VERSION = 1
+KIND = "mtcnn-cascade crops"
+SPLITS = ("train", "val")
+RECORD_PIXELS = 128 * 48 * 48
+_MANIFEST = b"manifest"
+
+
+def _key(split: str, record: int, part: str) -> bytes:
+    return f"{split}/{record:08d}/{part}".encode()
+
+
+def partial_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+def _open(path: Path, **options: Any) -> Any:
+    """Open without LMDB's lock file: the work folder's lock keeps writers apart, and read-only folders work."""
+    try:
+        environment = lmdb.open(str(path), lock=False, **options)
+    except lmdb.Error as error:
+        raise MtcnnError(
+            f"{path} is not a crop store ({error}); make it again with mtcnn prepare --overwrite"
+        ) from error
+    # Touching a page past the end of a mapped file would end the process.
+    if (path / "data.mdb").stat().st_size < (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]:
+        if options.get("readonly"):
+            environment.close()
+            raise MtcnnError(f"{path} is cut short; copy it again, or make it again with mtcnn prepare --overwrite")
+    return environment
+
+
+class CropStore:
+    """A finished store, for reading. Its arrays are views of the mapped file, valid until it is closed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._environment = path, _open(path, readonly=True)
+        self._reader = self._environment.begin(buffers=True)
+        try:
+            self.manifest = _read_manifest(path, self._reader)
+            if not self.manifest["finished"]:
+                raise MtcnnError(f"{path} is unfinished; run mtcnn prepare again")
+        except MtcnnError:
+            self._environment.close()
+            raise
+        self.crop_size, self.per_record = self.manifest["crop_size"], self.manifest["per_record"]
+
+    def __enter__(self) -> "CropStore":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._environment.close()
+
+    def count(self, split: str) -> int:
+        return sum(self.manifest["counts"][split].values())
+
+    def records(self, split: str) -> int:
+        return int(-(-self.count(split) // self.per_record))
+
+    def pixels(self, split: str, record: int) -> Array:
+        return self._get(split, record, "pixels", np.uint8).reshape(-1, self.crop_size, self.crop_size, 3)
+
+    def targets(self, split: str, record: int) -> Array:
+        return self._get(split, record, "targets", np.float32).reshape(-1, COLUMNS)
+
+    def _get(self, split: str, record: int, part: str, dtype: type) -> Array:
+        if (content := self._reader.get(_key(split, record, part))) is None:
+            raise MtcnnError(f"{self.path} lacks record {record}; make it again with mtcnn prepare --overwrite")
+        return np.frombuffer(content, dtype)
+
+
+def _read_manifest(path: Path, reader: Any) -> dict[str, Any]:
+    try:
+        manifest = dict(json.loads(bytes(reader.get(_MANIFEST, b"{}"))))
+    except (ValueError, TypeError, lmdb.Error):
+        manifest = {}
+    if manifest.get("kind") != KIND:
+        raise MtcnnError(f"{path} is not a crop store of mtcnn-cascade; move it away, or use another --workdir")
+    check_version(path, manifest.get("format_version"), FORMAT_VERSION)
+    return manifest
+
+
+class StoreWriter:
+    """Builds a store beside its final name. Each `append` is one transaction, so a killed build goes on from the last."""
+
+    def __init__(self, path: Path, crop_size: int, description: dict[str, Any]) -> None:
+        self.path = path
+        partial_path(path).mkdir(parents=True, exist_ok=True)
+        self._environment = _open(partial_path(path), map_size=1 << 24, meminit=False)
+        self.manifest: dict[str, Any] = {
+            "kind": KIND,
+            "format_version": FORMAT_VERSION,
+            "finished": False,
+            "crop_size": crop_size,
+            "per_record": RECORD_PIXELS // crop_size**2,
+            "counts": {split: class_counts(np.empty((0, COLUMNS))) for split in SPLITS},
+            "checksum": 0,
+        } | description
+        with self._environment.begin() as reader:
+            if reader.get(_MANIFEST):
+                self.manifest = _read_manifest(partial_path(path), reader)
+
+    def __enter__(self) -> "StoreWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._environment.close()
+
+    def append(self, crops: dict[str, tuple[Array, Array]], progress: dict[str, Any]) -> None:
+        """Add each split's pixels and targets, and merge `progress` into the manifest."""
+        manifest = self.manifest | progress | {"counts": dict(self.manifest["counts"])}
+        size = sum(array.nbytes for arrays in crops.values() for array in arrays)
+        used = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
+        self._environment.set_mapsize(used + 2 * size + (1 << 24))
+        try:
+            with self._environment.begin(write=True) as writer:
+                for split, (pixels, targets) in crops.items():
+                    counts = Counter(manifest["counts"][split])
+                    for part, array in (("pixels", pixels), ("targets", targets)):
+                        self._put(writer, split, part, counts.total(), array)
+                    counts.update(class_counts(targets))
+                    manifest["counts"][split] = dict(counts)
+                    manifest["checksum"] = zlib.crc32(targets.tobytes(), manifest["checksum"])
+                writer.put(_MANIFEST, json.dumps(manifest).encode())
+        except lmdb.Error as error:
+            raise MtcnnError(
+                f"cannot write {partial_path(self.path)} ({error}); free some space and run this again"
+            ) from error
+        self.manifest = manifest
+
+    def _put(self, writer: Any, split: str, part: str, stored: int, array: Array) -> None:
+        per_record = self.manifest["per_record"]
+        record, filled = divmod(stored, per_record)
+        for start in range(-filled, len(array), per_record):
+            content = array[max(start, 0) : start + per_record].tobytes()
+            key = _key(split, record, part)
+            writer.put(key, writer.get(key) + content if start < 0 else content)
+            record += 1
+
+    def finish(self) -> None:
+        self.append({}, {"finished": True})
+        # LMDB may count freed pages that it never wrote; the file must reach as far, or it would seem cut short.
+        length = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
+        self._environment.close()
+        with (partial_path(self.path) / "data.mdb").open("r+b") as file:
+            file.truncate(length)
+        if self.path.exists():
+            shutil.rmtree(self.path)
+        partial_path(self.path).rename(self.path)

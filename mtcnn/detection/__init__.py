@@ -1,0 +1,1 @@
+"""The cascade, its CPU kernels and its CUDA path."""

@@ -1,0 +1,77 @@
+"""The detector that users call."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from mtcnn.arrays import Array
+from mtcnn.detection.cascade import Settings, run_cascade
+from mtcnn.detection.cpu import CpuBackend, PackedNet
+from mtcnn.detection.detections import Detections
+from mtcnn.errors import UsageError, check_range, require
+from mtcnn.images import ImageLike, read_image
+from mtcnn.parallel import thread_map, usable_cores
+from mtcnn.weights import load_nets
+
+if TYPE_CHECKING:
+    from mtcnn.detection.cuda import DeviceCascade
+
+
+class Detector:
+    """Finds faces. One detector may be used from several threads.
+
+    `weights` is a folder of the three weight files, or None for the shipped ones. `thresholds` are the lowest
+    scores that PNet, RNet and ONet pass, by default those stored with the weights. `threads` defaults to the
+    cores that the process may use.
+    """
+
+    def __init__(
+        self,
+        weights: str | os.PathLike[str] | None = None,
+        min_face: float = 20,
+        factor: float = 0.709,
+        thresholds: Sequence[float] | None = None,
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        self.nets = load_nets(weights)
+        if thresholds is None:
+            thresholds = [net.threshold for net in self.nets]
+        if not hasattr(thresholds, "__len__") or len(thresholds) != len(self.nets):
+            raise UsageError(f"thresholds needs three values, for PNet, RNet and ONet, not {thresholds!r}")
+        self.settings = Settings(min_face, factor, tuple(thresholds))
+        check_range("threads", 1 if threads is None else threads, 1, 4096)
+        self.threads = int(threads or usable_cores())
+        self.packed = [PackedNet(net) for net in self.nets]
+        self.on_device: DeviceCascade | None = None
+        if str(device).partition(":")[0] == "cuda":
+            require("torch", "torch")
+            from mtcnn.detection import cuda
+
+            self.on_device = cuda.DeviceCascade(self.nets, cuda.find_device(str(device)))
+        elif str(device) != "cpu":
+            raise UsageError(f"device must be cpu, cuda or cuda:N, not {device!r}")
+
+    def detect(self, image: ImageLike) -> Detections:
+        """The faces in an RGB array, a path, encoded bytes or a PIL image."""
+        if self.on_device:
+            return self.on_device.detect([read_image(image)], self.settings)[0]
+        return self._on_cpu(read_image(image), self.threads)
+
+    def detect_many(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
+        """Yield each image's faces in order. Decoding and detection run a few images ahead."""
+        if isinstance(images, str | bytes | os.PathLike):
+            raise UsageError("detect_many takes an iterable of images; give one image to detect")
+        # A generator may refill one buffer for every frame, while we are still reading the last.
+        owned = images if isinstance(images, Sequence) else (it.copy() if hasattr(it, "copy") else it for it in images)
+        if self.on_device:
+            return self.on_device.detect_many(thread_map(read_image, owned, self.threads), self.settings)
+        return thread_map(self.detect_alone, owned, self.threads)
+
+    def detect_alone(self, image: ImageLike) -> Detections:
+        """`detect` without helper threads, for callers that keep every core busy with images of their own."""
+        return self.detect(image) if self.on_device else self._on_cpu(read_image(image), 1)
+
+    def _on_cpu(self, image: Array, threads: int) -> Detections:
+        *_, found = run_cascade(CpuBackend(self.packed, image, threads), self.settings)
+        return Detections.from_candidates(found, image.shape[1], image.shape[0])

@@ -1,0 +1,37 @@
+"""The error that a user can fix, and the checks that raise it."""
+
+import importlib
+import numbers
+from types import ModuleType
+
+
+class MtcnnError(ValueError):
+    """Bad input or a bad setting. The message names the cause; the command line prints it without a traceback."""
+
+
+class UsageError(MtcnnError):
+    """A setting is out of range or at odds with another."""
+
+
+def check_range(name: str, value: object, low: float, high: float) -> None:
+    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+        raise UsageError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+
+
+def check_version(path: object, found: object, newest: int) -> None:
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise MtcnnError(
+            f"{path} has format version {found}, and this release reads up to {newest}; upgrade mtcnn-cascade"
+        )
+
+
+def install_hint(extra: str) -> str:
+    return f'run: pip install "mtcnn-cascade[{extra}]"'
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MtcnnError(f"this needs {module} ({error}); {install_hint(extra)}") from error

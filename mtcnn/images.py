@@ -1,0 +1,124 @@
+"""Turn whatever holds an image into upright (height, width, 3) uint8 RGB."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from mtcnn.arrays import Array
+from mtcnn.errors import MtcnnError
+
+ImageLike: TypeAlias = "Array | str | os.PathLike[str] | bytes | Image.Image"
+
+MAX_PIXELS = 160_000_000
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".avif", ".jfif")
+# Naming the formats keeps out those that Pillow hands to other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
+
+
+class UnreadableImageError(MtcnnError):
+    """One image cannot be used. A run over many reports it and goes on."""
+
+
+def images_under(folder: Path) -> list[Path]:
+    """Every image below `folder`, in order, without the hidden files that systems leave about."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        found += [Path(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES) and name[0] != "."]
+    return found
+
+
+def read_image(source: ImageLike) -> Array:
+    if isinstance(source, np.ndarray):
+        return _from_array(source)
+    if isinstance(source, Image.Image):
+        return _from_pillow(source)
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        with _opened(source) as image:
+            return _from_pillow(image)
+    if hasattr(source, "__array__"):
+        return _from_array(np.asarray(source))
+    raise UnreadableImageError(
+        f"an image must be an array, a path, encoded bytes or a PIL image, not {type(source).__name__}"
+    )
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Upright width and height, from the header alone."""
+    with _opened(path) as image:
+        # PNG keeps its EXIF block after the pixels, unless the header pass has already met it.
+        exif = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
+        return image.size[::-1] if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else image.size
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[Image.Image]:
+    is_path = isinstance(source, str | os.PathLike)
+    try:
+        with Image.open(source if is_path else io.BytesIO(source), formats=_FORMATS) as image:
+            yield image
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        cause = "not an image in a known format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise UnreadableImageError(
+            f"{source if is_path else 'the bytes'}: {getattr(cause, 'strerror', None) or cause}"
+        ) from error
+
+
+def _check_size(width: int, height: int) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise UnreadableImageError(f"the image is {width}x{height}, and must have from 1 to {MAX_PIXELS:,} pixels")
+
+
+def _from_pillow(image: Image.Image) -> Array:
+    _check_size(*image.size)
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    if image.mode.startswith("I"):
+        return _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
+    return _from_array(np.asarray(image if image.mode in ("RGB", "RGBA", "F") else image.convert("RGB")))
+
+
+def _from_array(array: Array) -> Array:
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or array.shape[2] not in (1, 2, 3, 4):
+        hint = "; move its channels last with transpose(1, 2, 0)" if array.ndim == 3 and len(array) <= 4 else ""
+        hint = "; give a batch to detect_many" if array.ndim == 4 else hint
+        raise UnreadableImageError(
+            f"an image array must be (height, width) or (height, width, 1 to 4), not {array.shape}{hint}"
+        )
+    _check_size(array.shape[1], array.shape[0])
+    array = _as_bytes(array[..., : 3 if array.shape[2] >= 3 else 1])
+    if array.shape[2] == 3 and array.flags.c_contiguous:
+        return array
+    rgb = np.empty((*array.shape[:2], 3), np.uint8)
+    for channel in range(3):  # Several times quicker than one copy whose innermost loop has three steps.
+        rgb[..., channel] = array[..., channel % array.shape[2]]
+    return rgb
+
+
+def _as_bytes(array: Array) -> Array:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind not in "iuf":
+        raise UnreadableImageError(f"an image array must hold numbers, not {array.dtype}")
+    low, high = array.min(), array.max()
+    if array.dtype.kind == "u" and array.itemsize == 2 and high > 255:
+        if high >= 4096:
+            return (array >> 8).astype(np.uint8)
+    elif array.dtype.kind == "f" and low >= 0 and high <= 1.001:
+        return (array.astype(np.float32) * 255 + 0.5).astype(np.uint8)
+    elif low >= 0 and high <= 255 and (array.dtype.kind != "f" or high > 4):
+        return (array + 0.5 if array.dtype.kind == "f" else array).astype(np.uint8)
+    raise UnreadableImageError(
+        f"the range of this {array.dtype} image, {low:g} to {high:g}, is ambiguous; "
+        "scale it to 0..255, to 0..1 as floats, or to 0..65535 as uint16"
+    )

@@ -1,0 +1,64 @@
+"""Threads for work that releases the GIL: an ordered map over images, and a team for one image."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, by its affinity, its container's quota and OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limits = [os.environ.get("OMP_NUM_THREADS", ""), _container_quota()]
+    return min([cores, *(int(limit) for limit in limits if limit.isdigit() and int(limit))])
+
+
+def _container_quota() -> str:
+    try:
+        with open("/sys/fs/cgroup/cpu.max", encoding="ascii") as file:
+            quota, period = file.read().split()
+        return str(-(-int(quota) // int(period)))
+    except (OSError, ValueError):
+        return ""
+
+
+def in_order(submit: Callable[[Item], Any], items: Iterable[Item], in_flight: int) -> Iterator[Any]:
+    """The results of the futures that `submit` returns, in order, with a bounded number under way."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 4
+) -> Iterator[Result]:
+    with ThreadPoolExecutor(workers, "mtcnn") as pool:
+        yield from in_order(lambda item: pool.submit(function, item), items, ahead * workers)
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """One pool for all detectors. It is keyed by process because threads do not survive a fork."""
+    return ThreadPoolExecutor(max(usable_cores() - 1, 1), "mtcnn-helper")
+
+
+def as_team(work: Callable[[], None], members: int) -> None:
+    """Run `work` here and on helper threads. It must draw its items from a shared counter."""
+    helpers = [_helpers(os.getpid()).submit(work) for _ in range(members - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()

@@ -1,0 +1,1 @@
+"""The six steps, and the work folder that they share."""

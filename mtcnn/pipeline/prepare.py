@@ -1,0 +1,169 @@
+"""The `prepare` step: from a run's data to one stage's crop store."""
+
+import logging
+import shutil
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtcnn.boxes import long_sides
+from mtcnn.crops.building import fill_store
+from mtcnn.crops.cutting import Cutter, Miner
+from mtcnn.crops.store import CropStore, StoreWriter, partial_path
+from mtcnn.datasets.dataset import Dataset, Photo, fingerprint
+from mtcnn.datasets.loading import load_dataset
+from mtcnn.errors import MtcnnError
+from mtcnn.pipeline.workfolder import RunSettings, WorkFolder, refuse_if_stale
+from mtcnn.recipes import PRESETS
+from mtcnn.stages import Stage
+from mtcnn.weights import Net, load_nets
+from mtcnn.workers import Workers
+
+log = logging.getLogger(__name__)
+
+SAMPLE = "built-in sample"
+
+
+@dataclass(frozen=True)
+class PrepareOptions:
+    limit: int | None = None
+    min_face: float | None = None
+    weights: Path | None = None
+    workers: Workers = Workers()
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class RunData:
+    settings: RunSettings
+    datasets: list[Dataset]
+
+
+def load_run_data(folder: WorkFolder, given: RunSettings) -> RunData:
+    """Complete the settings from the work folder and the defaults, say which data that means, and read it."""
+    default_data = [str(Path("data").absolute())] if Path("data").is_dir() else []
+    settings = given.over(folder.remembered()).over(RunSettings(preset="quick", seed=0))
+    if settings.data is None:
+        settings = replace(settings, data=default_data)
+    elif not settings.data and default_data and given.data is None:
+        raise MtcnnError(
+            f"{folder.root} was started on the {SAMPLE}, but there is now a data folder; add --data data --overwrite, or use another --workdir"
+        )
+    if settings.data:
+        log.info("Data: %s", ", ".join(settings.data))
+        images = Path(settings.images) if settings.images else None
+        datasets = [load_dataset(Path(path), images, settings.classes or ()) for path in settings.data]
+    else:
+        from mtcnn.datasets.sample import write_sample
+
+        log.info("Data: the %s, whose nets are toys. Give --data to train on your own.", SAMPLE)
+        datasets = [replace(load_dataset(write_sample(folder.sample)), format=SAMPLE)]
+    for dataset in datasets:
+        log.info("%s", dataset.summary())
+    return RunData(settings, datasets)
+
+
+def prepare(stage: Stage, folder: WorkFolder, data: RunData, options: PrepareOptions) -> dict[str, Any]:
+    preset, seed, path = data.settings.preset or "quick", data.settings.seed or 0, folder.store(stage.name)
+    recipe = PRESETS[preset][stage.name].cropping
+    recipe = replace(recipe, min_face=options.min_face or recipe.min_face)
+    photos, nets = _limited(data.datasets, options.limit, seed), _mining_nets(stage, folder, options.weights)
+    if not any((~photo.ignored & (long_sides(photo.boxes) >= recipe.min_face)).any() for photo in photos):
+        raise MtcnnError(
+            f"the data has no face of {recipe.min_face:g} pixels or more; see why with mtcnn check, or lower --min-face"
+        )
+    inputs = {
+        "--limit": options.limit,
+        "data": fingerprint(photos),
+        "--preset": preset,
+        "--seed": seed,
+        "--min-face": recipe.min_face,
+    }
+    inputs |= {net.stage.name: net.checksum for net in nets}
+    if options.overwrite:
+        # The earlier store stays until the new one is whole. An unfinished one goes on only if nothing has changed.
+        _drop_partial_unless(path, inputs)
+    elif path.exists() and not partial_path(path).exists():
+        with CropStore(path) as store:
+            refuse_if_stale(path, store.manifest["inputs"], inputs)
+        log.info("%s is already done; --overwrite makes it again.", path)
+        folder.remember(data.settings)
+        return _report(path, store.manifest)
+    description = {
+        "stage": stage.name,
+        "inputs": inputs,
+        "recipe": asdict(recipe),
+        "mined_with_own_nets": options.weights is None,
+        "sources": [{"format": it.format, "name": it.source.name, "images": len(it.photos)} for it in data.datasets],
+    }
+    with StoreWriter(path, stage.crop_size, description) as writer:
+        refuse_if_stale(partial_path(path), writer.manifest["inputs"], inputs)
+        folder.remember(data.settings)
+        cutter = Cutter(stage.crop_size, recipe, seed, Miner.of(nets) if nets else None)
+        fill_store(writer, photos, cutter, options.workers, f"{stage.name} crops")
+        _check_classes(writer)
+        writer.finish()
+    return _report(path, writer.manifest)
+
+
+def _limited(datasets: list[Dataset], limit: int | None, seed: int) -> list[Photo]:
+    """A seeded choice, because the first images of a list are often all alike."""
+    photos = list({photo.path: photo for dataset in reversed(datasets) for photo in reversed(dataset.photos)}.values())[
+        ::-1
+    ]
+    return [photos[index] for index in np.sort(np.random.default_rng(seed).permutation(len(photos))[:limit])]
+
+
+def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None) -> list[Net]:
+    for earlier in () if weights else stage.mined_by:
+        if not folder.has_net(earlier):
+            first = "" if folder.store(earlier).exists() else f"{folder.command('prepare', earlier)} && "
+            raise MtcnnError(
+                f"{stage.name}'s crops are mined with {earlier}, which is not trained yet; first run: {first}{folder.command('train', earlier)}"
+            )
+    return load_nets(weights or folder.weights, stage.mined_by)
+
+
+def _drop_partial_unless(path: Path, inputs: dict[str, Any]) -> None:
+    if partial_path(path).exists():
+        try:
+            with StoreWriter(path, 1, {"inputs": None}) as writer:
+                refuse_if_stale(path, writer.manifest["inputs"] or {}, inputs)
+        except MtcnnError:
+            shutil.rmtree(partial_path(path))
+
+
+def _check_classes(writer: StoreWriter) -> None:
+    counts = writer.manifest["counts"]["train"]
+    lacks = {
+        "positives: no readable image has a face that a square window fits": counts["positive"] + counts["landmark"],
+        "negatives: add data with boxes, or a folder of images without faces": counts["negative"],
+        "part faces: add data with boxes, as landmark lists cannot teach them": counts["part"],
+    }
+    for message, count in lacks.items():
+        if not count:
+            shutil.rmtree(partial_path(writer.path))
+            raise MtcnnError(f"the data gave no {message}")
+
+
+def _report(path: Path, manifest: dict[str, Any]) -> dict[str, Any]:
+    train, val = manifest["counts"]["train"], manifest["counts"]["val"]
+    crops = {name: train[name] + val[name] for name in train}
+    log.info(
+        "%s: %s from %s images.",
+        path,
+        ", ".join(f"{count:,} {name}" for name, count in crops.items()),
+        f"{manifest['images']:,}",
+    )
+    if manifest["unreadable"]:
+        log.warning("%d unreadable images were skipped.", manifest["unreadable"])
+    return {
+        "store": str(path),
+        "images": manifest["images"],
+        "unreadable": manifest["unreadable"],
+        "crops": crops,
+        "held_out_crops": sum(val.values()),
+        "candidates": manifest["mined"],
+    }

@@ -1,0 +1,207 @@
+"""The `train` step: from one stage's crop store to its weights."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mtcnn import __version__
+from mtcnn.crops.store import CropStore
+from mtcnn.errors import MtcnnError
+from mtcnn.pipeline.workfolder import RunSettings, WorkFolder, refuse_if_stale
+from mtcnn.recipes import FINE_TUNING_LR_SHARE, PRESETS, Schedule
+from mtcnn.stages import Stage
+from mtcnn.training.checkpoints import Checkpoint, load_checkpoint
+from mtcnn.training.job import Job, train_from_store
+from mtcnn.training.loader import Epochs
+from mtcnn.training.placement import Placement
+from mtcnn.training.ranks import launched_rank, run_on_ranks
+from mtcnn.training.trial import run_trial
+from mtcnn.weights import Net, load_net, load_nets, weights_file
+
+log = logging.getLogger(__name__)
+
+TRIAL_STEPS = 200
+SCHEDULE_FLAGS = ("--epochs", "--max-steps", "--batch-size", "--lr")
+NON_COMMERCIAL = "non-commercial use only, by the terms of the training data"
+_RESTRICTED_FORMATS = {"WIDER", "RetinaFace", "MTFL", "CelebA", "CUHK", "FDDB"}
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    epochs: int | None = None
+    max_steps: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    frequent: int = 200
+    overwrite: bool = False
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        return dict(zip(SCHEDULE_FLAGS, (self.epochs, self.max_steps, self.batch_size, self.lr), strict=True))
+
+
+def train(
+    stage: Stage, folder: WorkFolder, given: RunSettings, options: TrainOptions, place: Callable[[], Placement]
+) -> dict[str, Any]:
+    """`place` is called only if there is training to do, since it imports a framework."""
+    with _open_store(stage, folder) as store:
+        made = store.manifest["inputs"]
+        settings = given.over(folder.remembered()).over(RunSettings(preset=made["--preset"], seed=made["--seed"]))
+        job = _job(stage, settings, options, store)
+    inputs = options.flags | {
+        "--preset": settings.preset,
+        "--seed": settings.seed,
+        "--init": job.init and job.init.checksum,
+    }
+    inputs["crops"] = f"{store.manifest['checksum']:08x}"
+    weights, checkpoint = weights_file(folder.weights, stage.name), folder.checkpoint(stage.name)
+    start = _resumable(checkpoint, inputs, options.overwrite)
+    if weights.exists() and not (options.overwrite or start):
+        net = load_net(folder.weights, stage.name)
+        refuse_if_stale(weights, net.provenance.get("inputs", {}), inputs)
+        log.info("%s is already done; --overwrite trains it again.", weights)
+        return _report(folder, net)
+    placement = place()
+    if not launched_rank().index:
+        folder.remember(settings)
+        if not start:
+            shutil.rmtree(folder.logs(stage.name), ignore_errors=True)
+    start = start or Checkpoint(job.first_state(), 0, inputs)
+    log.info(
+        "Training %s on %s crops: steps %d to %d, of %d samples each.",
+        stage.name,
+        f"{store.count('train'):,}",
+        start.step,
+        job.steps,
+        job.schedule.batch_size,
+    )
+    outcome = run_on_ranks(
+        partial(train_from_store, job, store.path, start, checkpoint, folder.logs(stage.name)), placement
+    )
+    if outcome is None:
+        return {}
+    provenance = _provenance(job, store.manifest) | {
+        "inputs": inputs,
+        "engine": placement.engine,
+        "validation": outcome.verdict.figures,
+    }
+    net = Net(job.model.stage, outcome.parameters, outcome.verdict.threshold, provenance)
+    net.save(folder.weights)
+    checkpoint.unlink(missing_ok=True)
+    log.info("Saved %s, with threshold %g.", weights, net.threshold)
+    return _report(folder, net) | {"samples_per_s_by_epoch": [round(speed) for speed in outcome.speeds]}
+
+
+def trial(
+    stage: Stage,
+    folder: WorkFolder,
+    given: RunSettings,
+    options: TrainOptions,
+    placement: Placement,
+    synthetic: bool,
+    profile: bool,
+) -> dict[str, Any]:
+    """Time or profile some steps. No weights or checkpoints are touched."""
+    settings = given.over(folder.remembered())
+    job = replace(
+        _job(stage, settings, options, None), steps=options.max_steps or (TRIAL_STEPS // 10 if profile else TRIAL_STEPS)
+    )
+    if not synthetic:
+        with _open_store(stage, folder):
+            pass
+    trace = folder.root / "profiles" / f"{stage.name}.json" if profile else None
+    return run_on_ranks(partial(run_trial, job, None if synthetic else folder.store(stage.name), trace), placement)
+
+
+def earlier_options(stage: Stage, folder: WorkFolder) -> TrainOptions:
+    """The schedule flags of the finished or interrupted training of a stage."""
+    inputs = {}
+    if folder.checkpoint(stage.name).exists():
+        inputs = load_checkpoint(folder.checkpoint(stage.name)).inputs
+    elif folder.has_net(stage.name):
+        inputs = load_net(folder.weights, stage.name).provenance.get("inputs", {})
+    return TrainOptions(*(inputs.get(flag) for flag in SCHEDULE_FLAGS))
+
+
+def _open_store(stage: Stage, folder: WorkFolder) -> CropStore:
+    path = folder.store(stage.name)
+    if not path.exists():
+        raise MtcnnError(f"{path} does not exist yet; first run: {folder.command('prepare', stage.name)}")
+    with CropStore(path) as store:
+        manifest = store.manifest
+    if manifest["crop_size"] != stage.crop_size:
+        raise MtcnnError(
+            f"{path} holds crops for {manifest['stage']}; run: {folder.command('prepare', stage.name)} --overwrite"
+        )
+    for earlier in stage.mined_by if manifest["mined_with_own_nets"] else ():
+        if folder.has_net(earlier) and load_net(folder.weights, earlier).checksum != manifest["inputs"][earlier]:
+            raise MtcnnError(
+                f"{path} was mined with an earlier {earlier}; first run: {folder.command('prepare', stage.name)} --overwrite"
+            )
+    return CropStore(path)
+
+
+def _job(stage: Stage, settings: RunSettings, options: TrainOptions, store: CropStore | None) -> Job:
+    init = load_nets(settings.init, [stage.name])[0] if settings.init else None
+    schedule: Schedule = PRESETS[settings.preset or "quick"][stage.name].schedule
+    lr = options.lr or schedule.lr * (FINE_TUNING_LR_SHARE if init else 1)
+    schedule = replace(schedule, batch_size=options.batch_size or schedule.batch_size, lr=lr)
+    steps, landmarks = 0, stage.landmark_weight > 0
+    if store:
+        epoch = Epochs.of(store, schedule.batch_size).steps
+        steps = (
+            epoch * options.epochs
+            if options.epochs
+            else min(-(-schedule.samples // schedule.batch_size), epoch * schedule.max_epochs)
+        )
+        landmarks &= bool(store.manifest["counts"]["train"]["landmark"] or (init and init.has_landmarks))
+    if options.max_steps:
+        steps = min(steps, options.max_steps) if options.epochs else options.max_steps
+    return Job(stage, schedule, steps, settings.seed or 0, landmarks, init, options.frequent)
+
+
+def _resumable(path: Path, inputs: dict[str, Any], overwrite: bool) -> Checkpoint | None:
+    """With `overwrite`, a run with the same inputs still goes on: starting afresh would only repeat its steps."""
+    if not path.exists():
+        return None
+    try:
+        checkpoint = load_checkpoint(path)
+        refuse_if_stale(path, checkpoint.inputs, inputs)
+    except MtcnnError:
+        if overwrite:
+            return None
+        raise
+    return checkpoint
+
+
+def _provenance(job: Job, manifest: dict[str, Any]) -> dict[str, Any]:
+    provenance = {
+        "made_by": f"mtcnn-cascade {__version__}",
+        "data": manifest["sources"],
+        "crops": manifest["counts"]["train"],
+        "cropping": manifest["recipe"],
+        "schedule": asdict(job.schedule),
+        "steps": job.steps,
+    }
+    inherited = job.init.provenance.get("licence") if job.init else None
+    restricted = any(source["format"] in _RESTRICTED_FORMATS for source in manifest["sources"])
+    if job.init:
+        provenance["tuned_from"] = job.init.provenance
+    if inherited or restricted:
+        provenance["licence"] = inherited or f"{NON_COMMERCIAL}, if that is the public set whose format it has"
+    return provenance
+
+
+def _report(folder: WorkFolder, net: Net) -> dict[str, Any]:
+    steps = net.provenance["steps"]
+    return {
+        "weights": str(weights_file(folder.weights, net.stage.name)),
+        "steps": steps,
+        "samples": steps * net.provenance["schedule"]["batch_size"],
+        "threshold": net.threshold,
+        "validation": net.provenance["validation"],
+    }

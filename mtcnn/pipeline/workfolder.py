@@ -1,0 +1,109 @@
+"""The work folder: where each result lies, what the run remembers, and who may write."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mtcnn.errors import MtcnnError, check_version
+from mtcnn.files import write_whole
+from mtcnn.recipes import PRESETS
+from mtcnn.weights import weights_file
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """What later commands inherit. None means not given; an empty `data` means the built-in sample."""
+
+    data: list[str] | None = None
+    images: str | None = None
+    classes: list[str] | None = None
+    preset: str | None = None
+    seed: int | None = None
+    init: str | None = None
+
+    def over(self, earlier: "RunSettings") -> "RunSettings":
+        if self.data is not None and self.data != earlier.data:
+            earlier = replace(earlier, images=None, classes=None)  # They described the earlier data.
+        return replace(earlier, **{name: value for name, value in asdict(self).items() if value is not None})
+
+
+@dataclass(frozen=True)
+class WorkFolder:
+    root: Path
+
+    @property
+    def weights(self) -> Path:
+        return self.root / "weights"
+
+    @property
+    def sample(self) -> Path:
+        return self.root / "sample"
+
+    def has_net(self, stage: str) -> bool:
+        return weights_file(self.weights, stage).exists()
+
+    def store(self, stage: str) -> Path:
+        return self.root / "crops" / f"{stage}.lmdb"
+
+    def checkpoint(self, stage: str) -> Path:
+        return self.root / "checkpoints" / f"{stage}.safetensors"
+
+    def logs(self, stage: str) -> Path:
+        return self.root / "logs" / stage
+
+    def command(self, verb: str, stage: str) -> str:
+        return f"mtcnn {verb} {stage} --workdir {shlex.quote(str(self.root))}"
+
+    def remembered(self) -> RunSettings:
+        path = self.root / "run.json"
+        if not path.exists():
+            return RunSettings()
+        try:
+            content = json.loads(path.read_bytes())
+            check_version(path, content.pop("format_version"), FORMAT_VERSION)
+            settings = RunSettings(**content)
+            PRESETS[settings.preset or "quick"]
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
+            raise MtcnnError(f"{path} is damaged; delete it, and give --data, --preset and --seed again") from error
+        return settings
+
+    def remember(self, settings: RunSettings) -> None:
+        if settings != self.remembered():
+            write_whole(
+                self.root / "run.json",
+                json.dumps({"format_version": FORMAT_VERSION} | asdict(settings), indent=1).encode(),
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process ends, however it ends."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root.resolve() / ".lock", timeout=0, is_singleton=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise MtcnnError(f"another run is using {self.root}; wait for it, or use another --workdir") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def refuse_if_stale(path: Path, made_with: dict[str, Any], wanted: dict[str, Any]) -> None:
+    changes = [
+        f"{name} was {made_with.get(name)} and is now {value}"
+        for name, value in wanted.items()
+        if made_with.get(name) != value
+    ]
+    if changes:
+        raise MtcnnError(
+            f"{path} was made with other inputs ({'; '.join(changes)}); add --overwrite to replace it, or use another --workdir"
+        )

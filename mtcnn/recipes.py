@@ -1,0 +1,50 @@
+"""The presets: how many crops each stage cuts, and how long its net trains."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cropping:
+    # A visit is one look at one image; every look after the first is rotated, rescaled and degraded anew.
+    visits: int
+    max_views: int
+    positives_per_face: float
+    negatives_per_image: int
+    negatives_per_positive: float
+    min_face: float = 10
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Training ends at `samples` or after `max_epochs`, whichever comes first."""
+
+    samples: int
+    max_epochs: int
+    batch_size: int
+    # The share of held-out faces that the net's stored threshold passes.
+    recall: float
+    lr: float = 0.01
+    weight_decay: float = 0.02
+    hardest: float = 0.7
+    soft_labels: bool = True
+
+
+@dataclass(frozen=True)
+class Recipe:
+    cropping: Cropping
+    schedule: Schedule
+
+
+PRESETS = {
+    "quick": {
+        "pnet": Recipe(Cropping(4_000, 3, 18, 160, 2), Schedule(8_000_000, 8, 512, recall=0.95)),
+        "rnet": Recipe(Cropping(4_000, 4, 4, 50, 2), Schedule(1_500_000, 5, 256, recall=0.96)),
+        "onet": Recipe(Cropping(4_000, 4, 3, 12, 1), Schedule(600_000, 4, 128, recall=0.93)),
+    },
+    "full": {
+        "pnet": Recipe(Cropping(26_000, 24, 8, 60, 2), Schedule(50_000_000, 30, 1024, recall=0.95)),
+        "rnet": Recipe(Cropping(17_000, 24, 4, 50, 2), Schedule(10_000_000, 20, 256, recall=0.96)),
+        "onet": Recipe(Cropping(26_000, 24, 3, 12, 1), Schedule(6_000_000, 20, 256, recall=0.93)),
+    },
+}
+FINE_TUNING_LR_SHARE = 0.3

@@ -1,0 +1,80 @@
+"""Turn stored targets into the rows that the losses read. Every count is taken here, on the host."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtcnn.arrays import Array
+from mtcnn.compiled import kernel
+from mtcnn.crops.targets import CLASS, IOU, NEGATIVE, NEGATIVE_BELOW, PART, POSITIVE_FROM
+from mtcnn.stages import BOX, LANDMARKS
+from mtcnn.training.graph import GROUP
+from mtcnn.training.model import Model
+
+# In a mirror, each output takes the target of this column, times this sign, plus this shift.
+_SOURCE = np.array([0, 3, 2, 1, 4, 7, 8, 5, 6, 9, 10, 13, 14, 11, 12])
+_SIGN = np.array([1, -1, 1, -1, 1, *[-1, 1] * 5], np.float32)
+_SHIFT = np.array([0, 0, 0, 0, 0, *[1, 0] * 5], np.float32)
+_BOX, _LANDMARKS = BOX.start, LANDMARKS.start
+
+
+@dataclass(frozen=True)
+class Objective:
+    model: Model
+    hardest: float
+    soft_labels: bool
+
+    def goals(self, targets: Array, rows: Array, mirrored: Array) -> Array:
+        """(batches, N) rows of `targets`, with -1 for padding -> (batches, N, 2 * outputs + 1)."""
+        stage = self.model.stage
+        goals = np.zeros((*rows.shape, 2 * self.model.outputs + 1), np.float32)
+        _fill(
+            targets,
+            rows,
+            mirrored,
+            float(self.hardest),
+            self.soft_labels,
+            stage.box_weight,
+            stage.landmark_weight,
+            goals,
+        )
+        return goals
+
+
+@kernel
+def _fill(
+    targets: Array, rows: Array, mirrored: Array, hardest: float, soft: bool, box_weight: float, landmark_weight: float,
+    goals: Array,
+) -> None:  # fmt: skip
+    outputs = goals.shape[2] // 2
+    for batch in range(len(rows)):
+        kept = with_box = with_landmarks = 0
+        for first in range(0, rows.shape[1], GROUP):
+            classified = 0
+            for sample in range(first, first + GROUP):
+                row = rows[batch, sample]
+                if row < 0:
+                    continue
+                kind = targets[row, CLASS]
+                if soft or kind != PART:
+                    overlap = (targets[row, IOU] - NEGATIVE_BELOW) / (POSITIVE_FROM - NEGATIVE_BELOW)
+                    goals[batch, sample, 0] = overlap if kind == PART else kind != NEGATIVE
+                    goals[batch, sample, outputs] = 1
+                    classified += 1
+                for output in range(_BOX, outputs if kind != NEGATIVE else _BOX):
+                    value = targets[row, output]
+                    if mirrored[batch, sample]:
+                        value = targets[row, _SOURCE[output]] * _SIGN[output] + _SHIFT[output]
+                    if not np.isnan(value):
+                        goals[batch, sample, output], goals[batch, sample, outputs + output] = value, 1
+                        with_box += output == _BOX
+                        with_landmarks += output == _LANDMARKS
+            quota = int(hardest * classified + 0.5)
+            kept += quota
+            for sample in range(first, first + GROUP):
+                goals[batch, sample, 2 * outputs] = quota
+        for output in range(outputs):
+            weight, count = (1.0, kept) if output < _BOX else (box_weight, with_box)
+            weight, count = (weight, count) if output < _LANDMARKS else (landmark_weight, with_landmarks)
+            for sample in range(rows.shape[1]):
+                goals[batch, sample, outputs + output] *= np.float32(weight / max(count, 1))

@@ -1,0 +1,133 @@
+"""Train one net from one store: wire the loader, the engine, the loop, validation and checkpoints together."""
+
+import logging
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtcnn.crops.store import CropStore
+from mtcnn.recipes import Schedule
+from mtcnn.sheets import contact_sheet
+from mtcnn.stages import Stage
+from mtcnn.training.augmentation import draw_looks
+from mtcnn.training.checkpoints import Checkpoint
+from mtcnn.training.engines import Engine
+from mtcnn.training.goals import Objective
+from mtcnn.training.loader import Epochs, Loader, Share
+from mtcnn.training.loop import DivergedError, Loop, format_figures, prefetched
+from mtcnn.training.model import Model, State
+from mtcnn.training.placement import Placement
+from mtcnn.training.ranks import Rank, first_rank_decides
+from mtcnn.training.teaching import taught_targets
+from mtcnn.training.validation import Verdict, validate
+from mtcnn.weights import Net
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    parameters: dict[str, Any]
+    verdict: Verdict
+    speeds: list[float]
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: Stage
+    schedule: Schedule
+    steps: int
+    seed: int
+    landmarks: bool
+    init: Net | None = None
+    frequent: int = 200
+
+    @property
+    def model(self) -> Model:
+        return Model(self.init.stage if self.init else self.stage, self.landmarks, self.schedule.weight_decay)
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.model, self.schedule.hardest, self.schedule.soft_labels)
+
+    def first_state(self) -> State:
+        return State.at_rest(
+            self.model, self.model.initial_parameters(self.seed, self.init.parameters if self.init else None)
+        )
+
+    def share(self, placement: Placement, rank: Rank) -> Share:
+        local = len(placement.devices)
+        return Share(self.schedule.batch_size, rank.count * local, rank.index * local, local)
+
+    def engine(self, placement: Placement, share: Share, state: State) -> Engine:
+        return placement.build(self.model, state, draw_looks(self.seed, self.stage.crop_size), share)
+
+    def batches(self, store: CropStore, engine: Engine, share: Share, start: int) -> Generator[Any, None, None]:
+        read_targets: Any = partial(store.targets, "train")
+        if self.init and self.landmarks and not store.manifest["counts"]["train"]["landmark"]:
+            log.info("The data has no landmarks, so the starting net teaches them.")
+            read_targets = taught_targets(store, self.init)
+        loader = Loader(store, read_targets, self.objective, share, self.seed)
+        with closing(loader.blocks(start, self.steps, engine.hold(store), engine.block_pixels)) as blocks:
+            yield from prefetched(engine, blocks)
+
+    def loop(self, engine: Engine, steps_per_epoch: int) -> Loop:
+        return Loop(engine, self.schedule.batch_size, self.schedule.lr, self.steps, steps_per_epoch, self.frequent)
+
+
+def train_from_store(
+    job: Job,
+    store_path: Path,
+    start: Checkpoint,
+    checkpoint_path: Path,
+    board_folder: Path,
+    placement: Placement,
+    rank: Rank,
+) -> Outcome | None:
+    """The first rank logs and saves, and alone has an outcome."""
+    start, share = first_rank_decides(start, rank), job.share(placement, rank)
+    engine = job.engine(placement, share, start.state)
+    with ExitStack() as stack:
+        store = stack.enter_context(CropStore(store_path))
+        batches = stack.enter_context(closing(job.batches(store, engine, share, start.step)))
+        loop = job.loop(engine, Epochs.of(store, share.batch_size).steps)
+        if rank.index:
+            loop.run(batches, start.step)
+            return None
+        from tensorboardX import SummaryWriter
+
+        board = stack.enter_context(SummaryWriter(str(board_folder), purge_step=start.step + 1))
+        verdicts = []
+
+        def finite_state(step: int) -> State:
+            state = engine.state()
+            arrays = [*state.parameters.values(), *state.momentum.values(), state.variance]
+            if not all(np.isfinite(array).all() for array in arrays):
+                raise DivergedError(step)
+            return state
+
+        def record(split: str, step: int, figures: dict[str, float]) -> None:
+            for name, value in figures.items():
+                board.add_scalar(f"{split}/{name}", value, step)
+
+        def judge(step: int) -> None:
+            verdict = validate(Net(job.model.stage, finite_state(step).parameters, 0.5), store, job.schedule.recall)
+            log.info("Epoch[%d] %s", (step - 1) // loop.steps_per_epoch, format_figures(verdict.figures, "Validation-"))
+            record("validation", step, verdict.figures)
+            board.add_image(
+                "hardest_crops", contact_sheet(verdict.hardest, columns=16, side=48), step, dataformats="HWC"
+            )
+            verdicts.append(verdict)
+
+        def save(step: int) -> None:
+            if step < job.steps:
+                Checkpoint(finite_state(step), step, start.inputs).save(checkpoint_path)
+
+        loop.on_log, loop.on_epoch, loop.on_checkpoint = partial(record, "train"), judge, save
+        loop.run(batches, start.step)
+        return Outcome(finite_state(job.steps).parameters, verdicts[-1], loop.speeds)

@@ -1,0 +1,108 @@
+"""PyTorch's processes: one for each device, started by us for `--gpus 0,1` or by torchrun."""
+
+import logging
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from mtcnn.parallel import usable_cores
+from mtcnn.training.placement import Placement, configure_process
+
+Result = TypeVar("Result")
+
+
+class Rank(NamedTuple):
+    index: int = 0
+    count: int = 1
+
+
+def launched_rank() -> Rank:
+    """This process's place among torchrun's."""
+    return Rank(int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1")))
+
+
+def run_on_ranks(work: Callable[[Placement, Rank], Result], placement: Placement) -> Result:
+    """Call `work` once for each rank, here for this process's own."""
+    if (rank := launched_rank()).count > 1:
+        device = placement.devices[int(os.environ.get("LOCAL_RANK", "0")) % len(placement.devices)]
+        _join("env://", rank, device)  # The group stays for the pipeline's later stages.
+        return work(Placement("torch", (device,)), rank)
+    if placement.engine == "mxnet" or len(placement.devices) == 1:
+        return work(placement, Rank())
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _children(work, placement, Path(folder, "meeting").as_uri()) as address,
+    ):
+        return _as_rank(work, placement, address, 0)
+
+
+def first_rank_decides(value: Result, rank: Rank) -> Result:
+    """Every rank gets the first one's value."""
+    if rank.count == 1:
+        return value
+    from torch import distributed
+
+    shared = [value]
+    distributed.broadcast_object_list(shared)
+    return shared[0]
+
+
+def _join(address: str, rank: Rank, device: str) -> None:
+    import torch
+
+    if device.startswith("cuda"):
+        torch.cuda.set_device(device)
+        os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "0")  # Its watchdog cannot run under graph capture.
+    if not torch.distributed.is_initialized():
+        backend = "nccl" if device.startswith("cuda") else "gloo"
+        torch.distributed.init_process_group(backend, address, rank=rank.index, world_size=rank.count)
+
+
+def _as_rank(work: Callable[[Placement, Rank], Result], placement: Placement, address: str, index: int) -> Result:
+    from torch import distributed
+
+    rank = Rank(index, len(placement.devices))
+    _join(address, rank, placement.devices[index])
+    try:
+        return work(Placement("torch", (placement.devices[index],)), rank)
+    finally:
+        distributed.destroy_process_group()
+
+
+@contextmanager
+def _children(work: Any, placement: Placement, address: str) -> Iterator[str]:
+    spawn = multiprocessing.get_context("spawn")
+    threads = max(usable_cores() // len(placement.devices), 1)
+    children = [
+        spawn.Process(target=_child, args=(work, placement, address, index, threads))
+        for index in range(1, len(placement.devices))
+    ]
+    for child in children:
+        child.start()
+    try:
+        yield address
+        for child in children:
+            child.join()
+    finally:
+        for child in children:
+            child.kill()
+
+
+def _child(work: Any, placement: Placement, address: str, index: int, threads: int) -> None:
+    def end_with_parent() -> None:
+        multiprocessing.connection.wait([multiprocessing.parent_process().sentinel])  # type: ignore[union-attr]
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.disable(logging.WARNING)
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+    configure_process()
+    _as_rank(work, placement, address, index)

@@ -1,0 +1,25 @@
+"""Keep a net's landmarks alive while it is fine-tuned on boxes alone."""
+
+from collections.abc import Callable
+from functools import cache
+
+from mtcnn.arrays import Array
+from mtcnn.crops.store import CropStore
+from mtcnn.crops.targets import CLASS, POSITIVE
+from mtcnn.detection.cpu import PackedNet, run_on_crops
+from mtcnn.stages import LANDMARKS
+from mtcnn.weights import Net
+
+
+def taught_targets(store: CropStore, teacher: Net) -> Callable[[int], Array]:
+    """A reader of training targets in which every positive has the landmarks that `teacher` sees in it."""
+    packed = PackedNet(teacher)
+
+    @cache
+    def read(record: int) -> Array:
+        targets = store.targets("train", record).copy()
+        faces = targets[:, CLASS] >= POSITIVE
+        targets[faces, LANDMARKS] = run_on_crops(packed, store.pixels("train", record)[faces], threads=1)[:, LANDMARKS]
+        return targets
+
+    return read
