@@ -1,19 +1,49 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and that one run writes at a time."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from mtcnn.errors import MtcnnError
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace `path` in one step, so that a kill or a full disk leaves the earlier file."""
+
+def write_whole(path: Path, content: bytes, sync: bool = True) -> None:
+    """Replace `path` in one step, so that a kill or a full disk leaves the earlier file. `sync` covers a power cut too."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
     except OSError as error:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from error
     partial.replace(path)
+
+
+def write_new(folder: Path, files: dict[str, bytes], overwrite: bool) -> list[Path]:
+    """Write several files, or none if one is already there with other content."""
+    for name, content in files.items():
+        if not overwrite and (folder / name).exists() and (folder / name).read_bytes() != content:
+            raise MtcnnError(f"{folder / name} exists; add --overwrite to replace it, or choose another folder")
+    for name, content in files.items():
+        write_whole(folder / name, content)
+    return [folder / name for name in files]
+
+
+@contextmanager
+def locked(lock_file: Path, refusal: str) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    from filelock import FileLock, Timeout
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock_file).acquire(timeout=0)
+    except Timeout:
+        raise MtcnnError(refusal) from None
+    with held:
+        yield

@@ -25,12 +25,14 @@ class UnreadableImageError(MtcnnError):
     """One image cannot be used. A run over many reports it and goes on."""
 
 
-def images_under(folder: Path) -> list[Path]:
+def images_under(folder: Path) -> list[str]:
     """Every image below `folder`, in order, without the hidden files that systems leave about."""
     found = []
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        found += [Path(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES) and name[0] != "."]
+        found += [
+            os.path.join(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES) and name[0] != "."
+        ]
     return found
 
 
@@ -49,12 +51,13 @@ def read_image(source: ImageLike) -> Array:
     )
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Upright width and height, from the header alone."""
+def image_header(path: str) -> tuple[tuple[int, int], int]:
+    """The upright width and height, and the EXIF orientation, without decoding."""
     with _opened(path) as image:
-        # PNG keeps its EXIF block after the pixels, unless the header pass has already met it.
+        # Asking a PNG for an EXIF block that its header did not show would decode it.
         exif = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
-        return image.size[::-1] if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else image.size
+        orientation = exif.get(ExifTags.Base.Orientation)
+        return (image.size[::-1], orientation) if orientation in (5, 6, 7, 8) else (image.size, 1)
 
 
 @contextmanager

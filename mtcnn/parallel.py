@@ -49,6 +49,21 @@ def thread_map(
         yield from in_order(lambda item: pool.submit(function, item), items, ahead * workers)
 
 
+def paired(
+    process: Callable[[Iterator[Item]], Iterable[Result]], items: Iterable[Item]
+) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, where `process` reads ahead. `itertools.tee` would keep dozens of images alive."""
+    waiting: deque[Item] = deque()
+
+    def noted() -> Iterator[Item]:
+        for item in items:
+            waiting.append(item)
+            yield item
+
+    for result in process(noted()):
+        yield waiting.popleft(), result
+
+
 @cache
 def _helpers(process: int) -> ThreadPoolExecutor:
     """One pool for all detectors. It is keyed by process because threads do not survive a fork."""

@@ -11,7 +11,6 @@ from safetensors.numpy import save
 
 from mtcnn.arrays import Array
 from mtcnn.errors import MtcnnError, check_version
-from mtcnn.files import write_whole
 
 METADATA_KEY = "mtcnn-cascade"
 
@@ -23,11 +22,11 @@ def checksum(arrays: dict[str, Array]) -> str:
     return f"{total:08x}"
 
 
-def write_tensors(path: Path, kind: str, version: int, arrays: dict[str, Array], description: dict[str, Any]) -> None:
-    _check_finite(path, arrays)
+def encode_tensors(kind: str, version: int, arrays: dict[str, Array], description: dict[str, Any]) -> bytes:
+    _check_finite(f"the {kind}", arrays)
     header = {"kind": kind, "format_version": version, "checksum": checksum(arrays)} | description
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    write_whole(path, save(contiguous, {METADATA_KEY: json.dumps(header)}))
+    return save(contiguous, {METADATA_KEY: json.dumps(header)})
 
 
 def read_tensors(path: Path, kind: str, newest: int) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -46,7 +45,7 @@ def read_tensors(path: Path, kind: str, newest: int) -> tuple[dict[str, Array], 
     return arrays, header
 
 
-def _check_finite(path: Path, arrays: dict[str, Array]) -> None:
+def _check_finite(path: object, arrays: dict[str, Array]) -> None:
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise MtcnnError(f"{path}: {name} holds NaN or infinity; such values are never saved or loaded")

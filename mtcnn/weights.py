@@ -10,8 +10,9 @@ import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.errors import MtcnnError
+from mtcnn.files import write_whole
 from mtcnn.stages import LANDMARKS, PIXEL_MEAN, PIXEL_SCALE, STAGES, Layer, Stage
-from mtcnn.tensorfile import checksum, read_tensors, write_tensors
+from mtcnn.tensorfile import checksum, encode_tensors, read_tensors
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "pretrained"
@@ -40,6 +41,9 @@ class Net:
         return checksum(self.parameters)
 
     def save(self, folder: Path) -> None:
+        write_whole(weights_file(folder, self.stage.name), self.encode())
+
+    def encode(self) -> bytes:
         description = {
             "stage": self.stage.name,
             "crop_size": self.stage.crop_size,
@@ -48,7 +52,7 @@ class Net:
             "threshold": self.threshold,
             "provenance": self.provenance,
         }
-        write_tensors(weights_file(folder, self.stage.name), "weights", FORMAT_VERSION, self.parameters, description)
+        return encode_tensors("weights", FORMAT_VERSION, self.parameters, description)
 
 
 def weights_file(folder: Path, stage: str) -> Path:

@@ -1,7 +1,9 @@
 """The `mtcnn` command: arguments and printing only."""
 
+import importlib
 import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -9,6 +11,11 @@ from mtcnn.cli.arguments import build_parser
 from mtcnn.errors import MtcnnError, UsageError
 
 INTERRUPTED = 130
+_HOMES = {
+    **dict.fromkeys(("pipeline", "prepare", "train", "doctor"), "training"),
+    **dict.fromkeys(("detect", "demo", "evaluate"), "detecting"),
+    **dict.fromkeys(("check", "download", "import", "export"), "exchanging"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,9 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     try:
-        from mtcnn.cli import commands
-
-        report = getattr(commands, f"run_{args.command}")(args)
+        report = getattr(importlib.import_module(f"mtcnn.cli.{_HOMES[args.command]}"), f"run_{args.command}")(args)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (MtcnnError, OSError, MemoryError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         print(f"error: {cause or 'out of memory'}", file=sys.stderr)

@@ -201,6 +201,7 @@ def build_parser() -> Parser:
         "--report", type=_path, metavar="DIR", help="write the result, plots and a sheet of the worst mistakes"
     )
     evaluate.add_argument("--submission", type=_path, metavar="DIR", help="write WIDER's or FDDB's official layout")
+    evaluate.add_argument("--overwrite", action="store_true", help="replace an earlier report or submission")
 
     check = command("check", "describe a data set or a crop store, and draw a contact sheet")
     _data(check, required=True)

@@ -10,14 +10,14 @@ from mtcnn.arrays import Array
 from mtcnn.crops.sampling import choose_windows
 from mtcnn.crops.views import random_view
 from mtcnn.datasets.dataset import Photo
-from mtcnn.detection.cascade import Settings, run_cascade
+from mtcnn.detection.cascade import Settings, logit, run_cascade
 from mtcnn.detection.cpu import CpuBackend, PackedNet, cut_crops
 from mtcnn.images import UnreadableImageError, read_image
 from mtcnn.recipes import Cropping
 from mtcnn.weights import Net
 
-MINING_MIN_FACE = 20
-MINING_PROPOSALS = 1500
+MINING_MIN_FACE, FACTOR = 20, 0.709
+MINING_PROPOSALS = 1000
 # Mining is more lenient than detection, so that the next net also knows what lower thresholds let through.
 MINING_THRESHOLD_SHARE = (0.9, 0.3)
 
@@ -35,26 +35,24 @@ class Crops(NamedTuple):
     mined: int = 0
 
 
-@dataclass(frozen=True)
 class Miner:
-    nets: list[PackedNet]
-    thresholds: tuple[float, ...]
+    """Finds the windows that some nets pass on. For PNet's own crops, they are those that an earlier PNet fires on."""
 
-    @classmethod
-    def of(cls, nets: list[Net]) -> "Miner":
-        thresholds = tuple(net.threshold * share for net, share in zip(nets, MINING_THRESHOLD_SHARE, strict=False))
-        return cls([PackedNet(net) for net in nets], thresholds)
+    def __init__(self, nets: list[Net], for_pnet: bool) -> None:
+        self.nets, self.for_pnet = [PackedNet(net) for net in nets], for_pnet
+        self.thresholds = tuple(net.threshold * share for net, share in zip(nets, MINING_THRESHOLD_SHARE, strict=False))
 
     def windows(self, image: Array, rng: np.random.Generator) -> Array:
-        """The next net's input windows, in a random order that favours high scores."""
+        """In a random order that favours high scores."""
         # A new pyramid on each visit brings new mistakes.
-        settings = Settings(
-            MINING_MIN_FACE * rng.uniform(0.9, 1.3), 0.709, self.thresholds, max_proposals=MINING_PROPOSALS
-        )
-        *_, found = run_cascade(CpuBackend(self.nets, image, threads=1), settings)
-        return np.asarray(
-            boxes.square(found.boxes)[np.argsort(-found.logits - 1.5 * rng.gumbel(size=len(found.logits)))]
-        )
+        min_face, backend = MINING_MIN_FACE * rng.uniform(0.9, 1.5), CpuBackend(self.nets, image, threads=1)
+        if self.for_pnet:
+            windows, outputs, *_ = backend.scan(min_face, FACTOR, logit(self.thresholds[0] / 2))
+            logits = outputs[:, 0]
+        else:
+            *_, found = run_cascade(backend, Settings(min_face, FACTOR, self.thresholds, max_proposals=MINING_PROPOSALS))
+            windows, logits = boxes.square(found.boxes), found.logits
+        return windows[np.argsort(-logits - 1.5 * rng.gumbel(size=len(logits)))[:MINING_PROPOSALS]]
 
 
 @dataclass(frozen=True)
@@ -66,11 +64,11 @@ class Cutter:
 
     def __call__(self, visit: Visit) -> Crops | UnreadableImageError:
         rng = np.random.default_rng([self.seed, self.crop_size, visit.number, visit.view])
-        photo, detail = visit.photo, boxes.long_sides(visit.photo.boxes)
         try:
-            image = read_image(photo.path)
+            image, photo = read_image(visit.photo.path), visit.photo.fitted()
         except UnreadableImageError as error:
             return error
+        detail = boxes.long_sides(photo.boxes)
         if visit.view:
             image, photo, detail = random_view(image, photo, rng)
         mined = self.miner.windows(image, rng) if self.miner and photo.boxed else np.empty((0, 4))

@@ -4,7 +4,7 @@ import numpy as np
 
 from mtcnn import boxes
 from mtcnn.arrays import Array
-from mtcnn.crops.targets import CLASS, LANDMARK, NEGATIVE, PART, POSITIVE, label_windows
+from mtcnn.crops.targets import CLASS, LANDMARK, NEGATIVE, PART, POSITIVE, UNUSED, label_windows
 from mtcnn.datasets.dataset import Photo
 from mtcnn.recipes import Cropping
 from mtcnn.stages import LANDMARKS
@@ -12,6 +12,8 @@ from mtcnn.stages import LANDMARKS
 FULL_WEIGHT_SIZE = 36
 # Past this many faces an image's share grows only with the root, or a few crowds would fill the store.
 CROWD = 8
+# The other negatives are random, so that a net does not forget what plain background looks like.
+MINED_SHARE = 0.7
 
 
 def face_weights(photo: Photo, detail: Array, recipe: Cropping) -> Array:
@@ -46,6 +48,8 @@ def choose_windows(
         drawn.append(rng.permutation(np.vstack([around(positives, 0.9, 0.8), _anywhere(*size, wanted[NEGATIVE], rng)])))
     windows = np.vstack(drawn).astype(np.float32)
     targets = label_windows(windows, photo, weights > 0)
+    mined_negatives = np.flatnonzero(targets[: len(mined), CLASS] == NEGATIVE)
+    targets[mined_negatives[int(MINED_SHARE * wanted.get(NEGATIVE, 0)) :], CLASS] = UNUSED
     rows = np.concatenate([np.flatnonzero(targets[:, CLASS] == kind)[:quota] for kind, quota in wanted.items()])
     windows, targets = windows[rows], targets[rows]
     # Every crop keeps the landmarks that it has. Half of the positives with them are counted as the landmark class.

@@ -7,12 +7,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import lmdb
 import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.crops.targets import COLUMNS, class_counts
-from mtcnn.errors import MtcnnError, check_version
+from mtcnn.errors import MtcnnError, check_version, require
 
 FORMAT_VERSION = 1
 KIND = "mtcnn-cascade crops"
@@ -31,6 +30,7 @@ def partial_path(path: Path) -> Path:
 
 def _open(path: Path, **options: Any) -> Any:
     """Open without LMDB's lock file: the work folder's lock keeps writers apart, and read-only folders work."""
+    lmdb = require("lmdb", "train")
     try:
         environment = lmdb.open(str(path), lock=False, **options)
     except lmdb.Error as error:
@@ -87,7 +87,7 @@ class CropStore:
 def _read_manifest(path: Path, reader: Any) -> dict[str, Any]:
     try:
         manifest = dict(json.loads(bytes(reader.get(_MANIFEST, b"{}"))))
-    except (ValueError, TypeError, lmdb.Error):
+    except (ValueError, TypeError, require("lmdb", "train").Error):
         manifest = {}
     if manifest.get("kind") != KIND:
         raise MtcnnError(f"{path} is not a crop store of mtcnn-cascade; move it away, or use another --workdir")
@@ -137,7 +137,7 @@ class StoreWriter:
                     manifest["counts"][split] = dict(counts)
                     manifest["checksum"] = zlib.crc32(targets.tobytes(), manifest["checksum"])
                 writer.put(_MANIFEST, json.dumps(manifest).encode())
-        except lmdb.Error as error:
+        except require("lmdb", "train").Error as error:
             raise MtcnnError(
                 f"cannot write {partial_path(self.path)} ({error}); free some space and run this again"
             ) from error

@@ -1,27 +1,58 @@
 """Annotated photographs, whatever format they came in."""
 
+import os
 import zlib
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.boxes import sizes
+from mtcnn.images import UnreadableImageError, image_header
+
+SIZE_BANDS = ("<10", "10-20", "20-40", "40-80", "80-160", "160+")
 
 
-@dataclass(frozen=True, eq=False)
+def size_band(sides: Array) -> Array:
+    """Each long side's index into SIZE_BANDS."""
+    return np.searchsorted([10, 20, 40, 80, 160], sides, side="right")
+
+
+@dataclass(eq=False, slots=True)
 class Photo:
-    path: Path
+    path: str
     boxes: Array  # (N, 4), in pixels of the upright image
     landmarks: Array  # (N, 5, 2), NaN for a face that has none
     ignored: Array  # (N,) invalid, difficult or crowd boxes: neither face nor background
     boxed: bool = True  # False for landmark lists, which mark one face and whose boxes follow other conventions
+    listed_size: tuple[float, float] | None = None  # the width and height that the annotations assume
 
     @property
     def has_landmarks(self) -> Array:
         return np.isfinite(self.landmarks[:, 0, 0])
+
+    def fitted(self) -> "Photo":
+        """With the annotations moved onto the upright image, if the listed size shows that they were made on another."""
+        if self.listed_size is None:
+            return self
+        (width, height), orientation = image_header(self.path)
+        listed, points = self.listed_size, np.hstack([self.boxes.reshape(-1, 2, 2), self.landmarks])
+        if listed == (width, height):
+            return self
+        if orientation >= 5 and listed == (height, width):  # The labelling tool ignored the EXIF rotation.
+            turned = np.array([orientation in (6, 7), orientation in (7, 8)])
+            points = np.where(turned, (width, height) - points[..., ::-1], points[..., ::-1])
+        elif abs(listed[0] * height / (listed[1] * width) - 1) < 0.02:
+            points = points * (width / listed[0], height / listed[1])
+        else:
+            raise UnreadableImageError(
+                f"{self.path}: it is {width}x{height}, but was labelled as {listed[0]:g}x{listed[1]:g}"
+            )
+        points = points.astype(np.float32)
+        return replace(
+            self, boxes=np.sort(points[:, :2], axis=1).reshape(-1, 4), landmarks=points[:, 2:], listed_size=None
+        )
 
 
 @dataclass(frozen=True)
@@ -33,39 +64,19 @@ class Dataset:
     dropped: Counter[str] = field(default_factory=Counter)  # reason -> faces
 
     def summary(self) -> str:
-        faces = sum(int((~photo.ignored).sum()) for photo in self.photos)
+        faces = np.count_nonzero(~np.concatenate([photo.ignored for photo in self.photos]))
         notes = [f"{self.absent:,} listed images are absent"] if self.absent else []
         notes += [f"{count:,} dropped: {reason}" for reason, count in self.dropped.items()]
         return "; ".join([f"{self.source} ({self.format}): {len(self.photos):,} images, {faces:,} faces", *notes])
-
-
-@dataclass
-class Listing:
-    """What a reader returns: image names as the file gives them, and one row for each face."""
-
-    names: list[str]
-    owners: Array  # (N,) index into names
-    boxes: Array
-    landmarks: Array | None = None
-    ignored: Array | None = None
-    boxed: bool = True
-    folders: tuple[Path, ...] = ()  # where this format usually keeps its images
-    relative: bool = False  # coordinates are fractions of the image's size
-    listed_sizes: Array | None = None  # (len(names), 2) width and height, where the file states them
-
-
-def usable_rows(boxes: Array, landmarks: Array) -> tuple[Array, Array]:
-    """Which boxes have an area, and which faces have five points near their box."""
-    size = sizes(boxes)
-    near = (landmarks >= (boxes[:, :2] - size / 2)[:, None]) & (landmarks <= (boxes[:, 2:] + size / 2)[:, None])
-    return (size > 0).all(axis=1), near.all(axis=(1, 2))
 
 
 def fingerprint(photos: list[Photo]) -> str:
     """Changes with the annotations or an image's length, but not when the data set is moved."""
     total = 0
     for photo in photos:
-        total = zlib.crc32(ascii((photo.path.name, photo.path.stat().st_size, photo.boxed)).encode(), total)
+        total = zlib.crc32(
+            ascii((os.path.basename(photo.path), os.path.getsize(photo.path), photo.boxed)).encode(), total
+        )
         for array in (photo.boxes, photo.landmarks, photo.ignored):
             total = zlib.crc32(array.tobytes(), total)
     return f"{total:08x}"
@@ -73,7 +84,7 @@ def fingerprint(photos: list[Photo]) -> str:
 
 def held_out(photos: list[Photo], share: float = 0.04) -> Array:
     """Which photos are kept for validation. It goes by file name, so every stage holds out the same ones."""
-    hashes = np.array([zlib.crc32(ascii(photo.path.name).encode()) for photo in photos])
+    hashes = np.array([zlib.crc32(ascii(os.path.basename(photo.path)).encode()) for photo in photos])
     chosen = hashes < share * 2**32
     with_faces = [index for index, photo in enumerate(photos) if photo.boxed and not photo.ignored.all()]
     if len(with_faces) > 1 and not chosen[with_faces].any():

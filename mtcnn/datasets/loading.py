@@ -1,5 +1,6 @@
 """From a path that the user gave to a checked dataset."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,67 +8,117 @@ from pathlib import Path
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.datasets.dataset import Dataset, Listing, Photo, usable_rows
+from mtcnn.boxes import sizes
+from mtcnn.datasets.dataset import Dataset, Photo
 from mtcnn.datasets.formats import recognise
+from mtcnn.datasets.listing import Listing, face_rows
 from mtcnn.datasets.locating import locate
 from mtcnn.datasets.text import MAX_NUMBER
 from mtcnn.errors import MtcnnError
-from mtcnn.images import UnreadableImageError, image_size
+from mtcnn.images import UnreadableImageError, image_header
 
 
 def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] = (), split: str = "train") -> Dataset:
-    """Read a data set's folder or annotation file. `split` picks among a folder's `train` and `val` parts."""
+    """Read a data set's folder or annotation file. `split` picks between a folder's `train` and `val` parts."""
     for given in filter(None, (path, images)):
         if not given.exists():
             raise MtcnnError(f"{given} does not exist; check the path")
-    name, source, listing = recognise(path.absolute(), classes, split)
+    path = Path(os.path.abspath(path))
+    name, source, listing = recognise(path, split)
+    if not listing.names:
+        raise MtcnnError(f"{source} lists no images")
     folder = source if source.is_dir() else source.parent
     if images:
-        paths = locate(listing.names, [images.absolute()], images.absolute())
+        paths = locate(listing.names, [images.absolute()], [images.absolute()])
     else:
         usual = [*listing.folders, folder, folder / "images", folder.parent, folder.parent / "images"]
-        own = [it for it in listing.folders if it.is_dir()]
-        paths = locate(listing.names, usual, own[0] if own else path.absolute() if path.is_dir() else folder)
+        own = [it for it in listing.folders if it.is_dir() and it != Path.cwd()]
+        paths = locate(listing.names, usual, own[:1] or [path if path.is_dir() else folder, folder.parent / "images"])
     if not any(paths):
-        example = f", such as {listing.names[0]}," if listing.names else ""
         raise MtcnnError(
-            f"{source}: none of its {len(paths):,} images{example} was found; give their folder with --images"
+            f"{source}: none of its {len(paths):,} images, such as {listing.names[0]}, was found; give their folder with --images"
         )
-    return _assemble(name, source, listing, paths)
+    if not (finite := (np.abs(listing.boxes) < MAX_NUMBER).all(axis=1)).all():
+        raise MtcnnError(
+            f"{source}: {listing.place(int(finite.argmin()))} is not a usable number; correct or remove it"
+        )
+    _check_convention(source, listing, paths)
+    is_face = (
+        np.ones(len(listing.boxes), bool) if listing.labels is None else face_rows(source, listing.labels, classes)
+    )
+    return _assemble(name, source, listing, paths, is_face)
 
 
-def _assemble(name: str, source: Path, listing: Listing, paths: list[Path | None]) -> Dataset:
+def _check_convention(source: Path, listing: Listing, paths: list[str | None]) -> None:
+    """Refuse a list whose boxes only fit the other reading of their four numbers."""
+    boxes, size = listing.boxes, sizes(listing.boxes)
+    if listing.given_as == "corners":
+        inverted = (size < 0).any(axis=1) & (boxes[:, 2:] > 0).all(axis=1)
+        if inverted.sum() > max(len(boxes) / 3, len(boxes) > 1):
+            raise MtcnnError(
+                f"{source}, {listing.place(int(inverted.argmax()))}: this format takes x1 y1 x2 y2, but its boxes only fit x y width height; convert them"
+            )
+    elif listing.given_as == "sizes" and (size > boxes[:, :2])[(size > 0).all(axis=1)].all():
+        rows = [row for row in range(len(boxes)) if paths[listing.owners[row]]][:500]
+        limits = np.array([_size(paths[listing.owners[row]]) for row in rows]).reshape(-1, 2)
+        outside = (boxes[rows, 2:] > 1.05 * limits).any(axis=1)
+        if outside.sum() > len(rows) / 5 and (size[rows] <= limits + 1).all():
+            raise MtcnnError(
+                f"{source}, {listing.place(rows[outside.argmax()])}: this format takes x y width height, but its boxes only fit x1 y1 x2 y2; convert them"
+            )
+
+
+def _assemble(name: str, source: Path, listing: Listing, paths: list[str | None], is_face: Array) -> Dataset:
     # An image that is listed twice keeps the faces of both entries.
     present = {path: index for index, path in enumerate(dict.fromkeys(filter(None, paths)))}
     owners = np.array([present[path] if path else -1 for path in paths])[listing.owners]
     boxes = listing.boxes
     landmarks = np.full((len(boxes), 5, 2), np.nan) if listing.landmarks is None else listing.landmarks
     ignored = np.zeros(len(boxes), bool) if listing.ignored is None else listing.ignored
-    if not (finite := (np.abs(boxes) < MAX_NUMBER).all(axis=1)).all():
-        raise MtcnnError(f"{source}: a box of {listing.names[listing.owners[finite.argmin()]]} is not a usable number")
     if listing.relative:
-        size = np.array([_size(path) for path in present])[owners]
-        boxes, landmarks = boxes * np.tile(size, 2), landmarks * size[:, None]
-    has_area, has_points = usable_rows(boxes, landmarks)
-    here = owners >= 0
-    stray = here & has_area & ~has_points & np.isfinite(landmarks).all(axis=(1, 2))
-    reasons = {"no width or height": here & ~has_area, "marked invalid or crowd": here & has_area & ignored}
-    dropped = Counter({reason: int(rows.sum()) for reason, rows in reasons.items()})
-    dropped["landmarks far from their box (the box is kept)"] = int(stray.sum())
-    rows = np.flatnonzero(here & has_area)
+        scale = np.array([_size(path) for path in present])[owners]
+        boxes, landmarks = boxes * np.tile(scale, 2), landmarks * scale[:, None]
+    size = sizes(boxes.astype(np.float32))
+    has_area, faces = (size > 0).all(axis=1), (owners >= 0) & is_face
+    near = (np.abs(landmarks - (boxes[:, :2] + size / 2)[:, None]) <= size[:, None]).all(axis=(1, 2))
+    reasons = {
+        "labelled as something else": (owners >= 0) & ~is_face,
+        "no width or height": faces & ~has_area,
+        "marked invalid, difficult or crowd": faces & has_area & ignored,
+        "landmarks far from their box (the box is kept)": faces
+        & has_area
+        & ~near
+        & np.isfinite(landmarks).all(axis=(1, 2)),
+    }
+    rows = np.flatnonzero(faces & has_area)
     rows = rows[np.argsort(owners[rows], kind="stable")]
-    points = np.where(has_points[:, None, None], landmarks, np.nan)
-    columns: list[Array] = [boxes[rows].astype(np.float32), points[rows].astype(np.float32), ignored[rows]]
+    boxes, ignored = boxes[rows].astype(np.float32), ignored[rows]
+    landmarks = _by_viewers_side(np.where(near[:, None, None], landmarks, np.nan)[rows].astype(np.float32))
+    listed = (
+        {} if listing.listed_sizes is None else dict(zip(paths, map(tuple, listing.listed_sizes.tolist()), strict=True))
+    )
+    listed = {path: size for path, size in listed.items() if all(0 < side < MAX_NUMBER for side in size)}
     ends = np.searchsorted(owners[rows], np.arange(len(present) + 1)).tolist()
     photos = [
-        Photo(path, columns[0][start:end], columns[1][start:end], columns[2][start:end], listing.boxed)
+        Photo(path, boxes[start:end], landmarks[start:end], ignored[start:end], listing.boxed, listed.get(path))
         for path, start, end in zip(present, ends, ends[1:], strict=False)
     ]
-    return Dataset(name, source, photos, paths.count(None), +dropped)
+    dropped = listing.notes + Counter({reason: int(found.sum()) for reason, found in reasons.items()})
+    return Dataset(name, source, photos, paths.count(None), dropped)
 
 
-def _size(path: Path) -> tuple[int, int]:
+def _by_viewers_side(landmarks: Array) -> Array:
+    """Some data sets mean the subject's left. Most faces then turn the wrong way round, however they are rotated."""
+    down = landmarks[:, 3] + landmarks[:, 4] - landmarks[:, 0] - landmarks[:, 1]
+    for left, right in ((0, 1), (3, 4)):
+        across = landmarks[:, right] - landmarks[:, left]
+        if np.nansum(np.sign(across[:, 0] * down[:, 1] - across[:, 1] * down[:, 0])) < 0:
+            landmarks[:, [left, right]] = landmarks[:, [right, left]]
+    return landmarks
+
+
+def _size(path: str | None) -> tuple[int, int]:
     try:
-        return image_size(path)
+        return image_header(str(path))[0]
     except UnreadableImageError:
         return 1, 1  # It is reported, and skipped, where its pixels are read.

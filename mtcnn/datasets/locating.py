@@ -14,31 +14,32 @@ def _key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def locate(names: Sequence[str], folders: Sequence[Path], search: Path) -> list[Path | None]:
+def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Path]) -> list[str | None]:
     """Each name's file, or None.
 
-    Names are tried as written in the one of `folders` that holds most of them. Any left over are looked for below
-    `search` by the longest matching end of their path, whatever the letter case.
+    Names are tried as written in the one of `folders` that holds most of them. Any left over are looked for by the
+    longest matching end of their path, whatever the letter case: in that folder, or if it held none, in `searched`.
     """
     names = [name.replace("\\", "/") for name in names]
-    folders = [folder for folder in folders if folder.is_dir()] or [search]
     probes = names[:: len(names) // 200 + 1]
-    home = max(folders, key=lambda folder: sum(_as_written(folder, name) is not None for name in probes))
-    found = [_as_written(home, name) for name in names]
+    home = max(folders, key=lambda folder: sum(map(bool, _as_written(folder, probes))))
+    found = _as_written(home, names)
     if None not in found:
         return found
-    by_name: dict[str, list[Path]] = defaultdict(list)
-    for path in set(images_under(home if any(found) else search)) - set(found):
-        by_name[_key(path.name)].append(path)
-        by_name[_key(path.stem)].append(path)
+    by_name: dict[str, list[str]] = defaultdict(list)
+    roots = [home] if any(found) and home not in (Path.cwd(), *searched[0].parents) else searched
+    for path in {path for root in roots for path in images_under(root)} - set(found):
+        name = _key(os.path.basename(path))
+        by_name[name].append(path)
+        by_name[name.rpartition(".")[0]].append(path)
     if not by_name:
         return found
     guesses = {name: _by_ending(name, by_name) for name, path in zip(names, found, strict=True) if path is None}
     # In a partial copy, a/1.jpg and b/1.jpg may both end like the one 1.jpg that is there: the closer name gets it.
-    closest: dict[Path | None, int] = defaultdict(int)
-    for path, depth in guesses.values():
-        closest[path] = max(closest[path], depth)
-    winners = {name: path for name, (path, depth) in guesses.items() if path and depth == closest[path]}
+    closest: dict[str | None, int] = defaultdict(int)
+    for guess, depth in guesses.values():
+        closest[guess] = max(closest[guess], depth)
+    winners = {name: guess for name, (guess, depth) in guesses.items() if guess and depth == closest[guess]}
     for path, claims in Counter(winners.values()).items():
         if claims > 1:
             rivals = " and ".join([name for name in winners if winners[name] == path][:2])
@@ -46,16 +47,18 @@ def locate(names: Sequence[str], folders: Sequence[Path], search: Path) -> list[
     return [path or winners.get(name) for name, path in zip(names, found, strict=True)]
 
 
-def _as_written(folder: Path, name: str) -> Path | None:
-    path = os.path.join(folder, name if name.lower().endswith(SUFFIXES) else f"{name}.jpg")
-    return Path(path) if os.path.isfile(path) else None
+def _as_written(folder: Path, names: Sequence[str]) -> list[str | None]:
+    prefix = f"{folder}{os.sep}"
+    files = (name if name.lower().endswith(SUFFIXES) else f"{name}.jpg" for name in names)
+    paths = (os.path.normpath(name if name.startswith("/") or name[1:2] == ":" else prefix + name) for name in files)
+    return [path if os.path.isfile(path) else None for path in paths]
 
 
-def _by_ending(name: str, by_name: dict[str, list[Path]]) -> tuple[Path | None, int]:
+def _by_ending(name: str, by_name: dict[str, list[str]]) -> tuple[str | None, int]:
     *parents, last = _key(name).split("/")
 
-    def shared_folders(path: Path) -> int:
-        pairs = zip(reversed(parents), map(_key, reversed(path.parts[:-1])), strict=False)
+    def shared_folders(path: str) -> int:
+        pairs = zip(reversed(parents), reversed(_key(path).split(os.sep)[:-1]), strict=False)
         return next((depth for depth, (a, b) in enumerate(pairs) if a != b), len(parents))
 
     ranked = sorted(((shared_folders(path), path) for path in by_name.get(last, ())), reverse=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.datasets.dataset import Listing
+from mtcnn.datasets.listing import Listing
 from mtcnn.datasets.text import counted_blocks, from_sizes, line_error, numbers, read_lines
 from mtcnn.errors import MtcnnError, require
 
@@ -32,7 +32,15 @@ def _image_folders(path: Path) -> tuple[Path, ...]:
 def read_text_list(path: Path) -> Listing:
     names, owners, lines = counted_blocks(path, read_lines(path))
     rows = numbers(path, lines, 10, "x y width height, alone or with six attributes", least=4)
-    return Listing(names, owners, from_sizes(rows), ignored=rows[:, _INVALID] == 1, folders=_image_folders(path))
+    return Listing(
+        names,
+        owners,
+        from_sizes(rows),
+        ignored=rows[:, _INVALID] == 1,
+        folders=_image_folders(path),
+        given_as="sizes",
+        lines=lines,
+    )
 
 
 def load_mat(path: Path) -> Any:
@@ -79,7 +87,15 @@ def read_retinaface(path: Path) -> Listing:
     rows = numbers(path, lines, 19, "x y width height, alone or with five times x y visibility", least=4)
     points = rows[:, 4:].reshape(-1, 5, 3)
     landmarks = np.where(points[..., 2:] == -1, np.nan, points[..., :2])
-    listing = Listing(names, np.array(owners, int), from_sizes(rows), landmarks, folders=_image_folders(path))
+    listing = Listing(
+        names,
+        np.array(owners, int),
+        from_sizes(rows),
+        landmarks,
+        folders=_image_folders(path),
+        given_as="sizes",
+        lines=lines,
+    )
     listing.ignored = _invalid_in_wider(path, listing)
     return listing
 

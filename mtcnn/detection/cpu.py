@@ -68,7 +68,7 @@ class _Scratch(threading.local):
 
     def fit(self, floats: int, entries: int, image: Array) -> tuple[Array, Array, Array]:
         if self.buffers.shape[1] < floats:
-            self.buffers = _aligned(3 * floats).reshape(3, floats)
+            self.buffers = _aligned(3 * (floats + -floats % LANES)).reshape(3, -1)
         if self.tables.shape[1] < entries:
             self.tables = np.zeros((2, entries), np.intp)
         if len(self.work) < work_size(image):
@@ -100,7 +100,7 @@ def cut_crops(image: Array, windows: Array, side: int) -> Array:
     """(N, 4) windows -> (N, side, side, 3) uint8, exactly as the cascade sees them but for rounding."""
     check_range("a crop's side", side, 1, MAX_SIDE)
     image, crops = _for_kernels(image), np.empty((len(windows), side, side, 3), np.uint8)
-    buffers, tables, work = _scratch.fit(LANES * side * side, 2 * MAX_SIDE, image)
+    buffers, tables, work = _scratch.fit(PIXEL_STRIDE * side * side, 2 * MAX_SIDE, image)
     cut(image, _checked_windows(windows), crops, buffers[0], work, tables[0])
     return crops
 

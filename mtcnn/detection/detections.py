@@ -25,6 +25,16 @@ class Detections:
         has_area = inside[:, 2:] > inside[:, :2]
         return faces if has_area.all() else faces[has_area.all(axis=1)]
 
+    @classmethod
+    def from_json(cls, faces: list[dict[str, Any]]) -> "Detections":
+        """The inverse of `to_json`."""
+        points = [face.get("landmarks") or [[np.nan] * 2] * 5 for face in faces]
+        return cls(
+            np.array([face["box"] for face in faces], float).reshape(len(faces), 4),
+            np.array([face.get("score", 1) for face in faces], float).reshape(len(faces)),
+            np.array(points, float).reshape(len(faces), 5, 2) if any(face.get("landmarks") for face in faces) else None,
+        )
+
     def __len__(self) -> int:
         return len(self.scores)
 

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mtcnn.arrays import Array
-from mtcnn.detection.cascade import Settings, run_cascade
+from mtcnn.detection.cascade import Candidates, Settings, run_cascade
 from mtcnn.detection.cpu import CpuBackend, PackedNet
 from mtcnn.detection.detections import Detections
 from mtcnn.errors import UsageError, check_range, require
@@ -54,9 +54,7 @@ class Detector:
 
     def detect(self, image: ImageLike) -> Detections:
         """The faces in an RGB array, a path, encoded bytes or a PIL image."""
-        if self.on_device:
-            return self.on_device.detect([read_image(image)], self.settings)[0]
-        return self._on_cpu(read_image(image), self.threads)
+        return self._detect(read_image(image), self.threads)
 
     def detect_many(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
         """Yield each image's faces in order. Decoding and detection run a few images ahead."""
@@ -70,8 +68,28 @@ class Detector:
 
     def detect_alone(self, image: ImageLike) -> Detections:
         """`detect` without helper threads, for callers that keep every core busy with images of their own."""
-        return self.detect(image) if self.on_device else self._on_cpu(read_image(image), 1)
+        return self._detect(read_image(image), 1)
 
-    def _on_cpu(self, image: Array, threads: int) -> Detections:
-        *_, found = run_cascade(CpuBackend(self.packed, image, threads), self.settings)
-        return Detections.from_candidates(found, image.shape[1], image.shape[0])
+    def candidates(self, image: Array, settings: Settings, threads: int) -> list[Candidates]:
+        """What each net passes on."""
+        if self.on_device:
+            return self.on_device.candidates([image], settings, every_stage=True)
+        return list(run_cascade(CpuBackend(self.packed, image, threads), settings))
+
+    def describe(self) -> dict[str, Any]:
+        """All that a result depends on."""
+        settings = self.settings
+        weights = {net.stage.name: net.checksum for net in self.nets}
+        return {
+            "weights": weights,
+            "min_face": settings.min_face,
+            "factor": settings.factor,
+            "thresholds": list(settings.thresholds),
+        }
+
+    def _detect(self, image: Array, threads: int) -> Detections:
+        if self.on_device:
+            return self.on_device.detect([image], self.settings)[0]
+        return Detections.from_candidates(
+            self.candidates(image, self.settings, threads)[-1], image.shape[1], image.shape[0]
+        )

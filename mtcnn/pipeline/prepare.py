@@ -13,6 +13,7 @@ from mtcnn.crops.building import fill_store
 from mtcnn.crops.cutting import Cutter, Miner
 from mtcnn.crops.store import CropStore, StoreWriter, partial_path
 from mtcnn.datasets.dataset import Dataset, Photo, fingerprint
+from mtcnn.datasets.lists import boxes_around
 from mtcnn.datasets.loading import load_dataset
 from mtcnn.errors import MtcnnError
 from mtcnn.pipeline.workfolder import RunSettings, WorkFolder, refuse_if_stale
@@ -69,7 +70,7 @@ def prepare(stage: Stage, folder: WorkFolder, data: RunData, options: PrepareOpt
     preset, seed, path = data.settings.preset or "quick", data.settings.seed or 0, folder.store(stage.name)
     recipe = PRESETS[preset][stage.name].cropping
     recipe = replace(recipe, min_face=options.min_face or recipe.min_face)
-    photos, nets = _limited(data.datasets, options.limit, seed), _mining_nets(stage, folder, options.weights)
+    photos, nets = _training_photos(data.datasets, options.limit, seed), _mining_nets(stage, folder, options.weights)
     if not any((~photo.ignored & (long_sides(photo.boxes) >= recipe.min_face)).any() for photo in photos):
         raise MtcnnError(
             f"the data has no face of {recipe.min_face:g} pixels or more; see why with mtcnn check, or lower --min-face"
@@ -101,19 +102,33 @@ def prepare(stage: Stage, folder: WorkFolder, data: RunData, options: PrepareOpt
     with StoreWriter(path, stage.crop_size, description) as writer:
         refuse_if_stale(partial_path(path), writer.manifest["inputs"], inputs)
         folder.remember(data.settings)
-        cutter = Cutter(stage.crop_size, recipe, seed, Miner.of(nets) if nets else None)
+        cutter = Cutter(stage.crop_size, recipe, seed, Miner(nets, for_pnet=not stage.mined_by) if nets else None)
         fill_store(writer, photos, cutter, options.workers, f"{stage.name} crops")
         _check_classes(writer)
         writer.finish()
     return _report(path, writer.manifest)
 
 
-def _limited(datasets: list[Dataset], limit: int | None, seed: int) -> list[Photo]:
-    """A seeded choice, because the first images of a list are often all alike."""
-    photos = list({photo.path: photo for dataset in reversed(datasets) for photo in reversed(dataset.photos)}.values())[
-        ::-1
+def _training_photos(datasets: list[Dataset], limit: int | None, seed: int) -> list[Photo]:
+    """Each image once. `limit` takes a seeded choice, because the first images of a list are often all alike."""
+    by_path: dict[str, Photo] = {}
+    for photo in (photo for dataset in datasets for photo in dataset.photos):
+        if photo.path not in by_path or not len(by_path[photo.path].boxes):  # Labels win over a folder of negatives.
+            by_path[photo.path] = photo
+    photos = list(by_path.values())
+    photos = [photos[index] for index in np.sort(np.random.default_rng(seed).permutation(len(photos))[:limit])]
+    if all(photo.boxed for photo in photos):
+        return photos
+    if not any(photo.boxed and len(photo.boxes) for photo in photos):
+        log.warning("The data marks one face an image, so any other face in those images will be taught as background.")
+        return [replace(photo, boxed=True) for photo in photos]
+    # Beside boxed data, a landmark list's own boxes would teach a second convention.
+    return [
+        photo
+        if photo.boxed or not photo.has_landmarks.all()
+        else replace(photo, boxes=boxes_around(photo.landmarks).astype(np.float32))
+        for photo in photos
     ]
-    return [photos[index] for index in np.sort(np.random.default_rng(seed).permutation(len(photos))[:limit])]
 
 
 def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None) -> list[Net]:
@@ -123,7 +138,7 @@ def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None) -> list
             raise MtcnnError(
                 f"{stage.name}'s crops are mined with {earlier}, which is not trained yet; first run: {first}{folder.command('train', earlier)}"
             )
-    return load_nets(weights or folder.weights, stage.mined_by)
+    return load_nets(weights or folder.weights, stage.mined_by or ([stage.name] if weights else []))
 
 
 def _drop_partial_unless(path: Path, inputs: dict[str, Any]) -> None:

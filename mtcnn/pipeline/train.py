@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 TRIAL_STEPS = 200
 SCHEDULE_FLAGS = ("--epochs", "--max-steps", "--batch-size", "--lr")
 NON_COMMERCIAL = "non-commercial use only, by the terms of the training data"
-_RESTRICTED_FORMATS = {"WIDER", "RetinaFace", "MTFL", "CelebA", "CUHK", "FDDB"}
+_RESTRICTED_FORMATS = {"WIDER", "WIDER .mat", "RetinaFace", "MTFL", "CelebA", "CUHK", "FDDB"}
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from mtcnn.errors import MtcnnError, check_version
-from mtcnn.files import write_whole
+from mtcnn.files import locked, write_whole
 from mtcnn.recipes import PRESETS
 from mtcnn.weights import weights_file
 
@@ -82,19 +79,8 @@ class WorkFolder:
                 json.dumps({"format_version": FORMAT_VERSION} | asdict(settings), indent=1).encode(),
             )
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process ends, however it ends."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.root.resolve() / ".lock", timeout=0, is_singleton=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise MtcnnError(f"another run is using {self.root}; wait for it, or use another --workdir") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.root / ".lock", f"another run is using {self.root}; wait for it, or use another --workdir")
 
 
 def refuse_if_stale(path: Path, made_with: dict[str, Any], wanted: dict[str, Any]) -> None:

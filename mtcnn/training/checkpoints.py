@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mtcnn.tensorfile import read_tensors, write_tensors
+from mtcnn.files import write_whole
+from mtcnn.tensorfile import encode_tensors, read_tensors
 from mtcnn.training.model import State
 
 FORMAT_VERSION = 1
@@ -20,12 +21,9 @@ class Checkpoint(NamedTuple):
             for part in ("parameters", "momentum")
             for name, array in getattr(self.state, part).items()
         }
-        write_tensors(
-            path,
-            "checkpoint",
-            FORMAT_VERSION,
-            arrays | {"variance": self.state.variance},
-            {"step": self.step, "inputs": self.inputs},
+        description = {"step": self.step, "inputs": self.inputs}
+        write_whole(
+            path, encode_tensors("checkpoint", FORMAT_VERSION, arrays | {"variance": self.state.variance}, description)
         )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mtcnn.crops.store import CropStore
+from mtcnn.errors import require
 from mtcnn.recipes import Schedule
 from mtcnn.sheets import contact_sheet
 from mtcnn.stages import Stage
@@ -99,9 +100,9 @@ def train_from_store(
         if rank.index:
             loop.run(batches, start.step)
             return None
-        from tensorboardX import SummaryWriter
-
-        board = stack.enter_context(SummaryWriter(str(board_folder), purge_step=start.step + 1))
+        board = stack.enter_context(
+            require("tensorboardX", "train").SummaryWriter(str(board_folder), purge_step=start.step + 1)
+        )
         verdicts = []
 
         def finite_state(step: int) -> State:

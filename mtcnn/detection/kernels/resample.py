@@ -13,7 +13,7 @@ from mtcnn.compiled import inner, kernel
 from mtcnn.detection.kernels.vectors import add_scaled, load, store, zeros
 
 PIXEL_STRIDE = 4  # R, G, B and one unused float, so that a pixel is one small vector.
-MAX_SIDE = 256
+MAX_SIDE = 1024
 _RUN = 64
 
 

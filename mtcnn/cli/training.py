@@ -1,12 +1,13 @@
-"""Each command turns its arguments into a call, and the result into text. Imports wait until they are needed."""
+"""The commands that make nets. Imports wait until they are needed."""
 
 import logging
 import os
 import shlex
 from argparse import Namespace
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
+from mtcnn.cli.report import Report, outline
 from mtcnn.errors import UsageError
 from mtcnn.stages import STAGES
 
@@ -14,14 +15,6 @@ if TYPE_CHECKING:
     from mtcnn.pipeline.prepare import PrepareOptions
     from mtcnn.pipeline.workfolder import RunSettings
     from mtcnn.training.placement import Placement
-
-log = logging.getLogger(__name__)
-
-
-class Report(NamedTuple):
-    result: dict[str, Any]
-    text: str = ""
-    partly_failed: bool = False
 
 
 def _run_settings(args: Namespace) -> "RunSettings":
@@ -103,3 +96,12 @@ def run_pipeline(args: Namespace) -> Report:
     with folder.locked():
         result = whole.run_pipeline(folder, _run_settings(args), _prepare_options(args), lambda: _placement(args))
     return Report(result, f"Done. Detect with: mtcnn detect IMAGE --weights {shlex.quote(str(folder.weights))}")
+
+
+def run_doctor(args: Namespace) -> Report:
+    from mtcnn.pipeline.doctor import examine
+    from mtcnn.pipeline.workfolder import WorkFolder
+
+    logging.disable(logging.INFO)
+    result = examine(WorkFolder(args.workdir))
+    return Report(result, outline(result))

@@ -1,0 +1,1 @@
+"""`mtcnn detect`: many inputs, their output files, and going on after a kill."""

@@ -1,0 +1,91 @@
+"""Where pictures and crops go, and writing them."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from mtcnn.arrays import Array
+from mtcnn.batch.inputs import Source
+from mtcnn.detection.detections import Detections
+from mtcnn.detection.portraits import align_faces, crop_faces
+from mtcnn.errors import MtcnnError, UsageError
+from mtcnn.files import write_whole
+
+_KEPT_SUFFIXES = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".webp": "WEBP"}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    out: Path | None = None
+    draw: Path | None = None
+    crops: Path | None = None
+    margin: float | None = None  # None aligns by the landmarks
+    crop_size: int = 112
+
+    @property
+    def folders(self) -> list[Path]:
+        return [folder for folder in (self.draw, self.crops) if folder]
+
+    def drawing(self, source: Source) -> Path:
+        assert self.draw
+        if source.kind == "image":
+            return self.draw / _picture_name(source.name)
+        return self.draw / (source.name if source.name.lower().endswith((".mp4", ".avi")) else f"{source.name}.mp4")
+
+    def crop(self, source: Source, frame: int | None, face: int) -> Path:
+        assert self.crops
+        stem, suffix = os.path.splitext(_picture_name(source.name))
+        return self.crops / (
+            f"{stem}_{face}{suffix}" if frame is None else f"{source.name}.faces/{frame:06d}_{face}.jpg"
+        )
+
+    def write_crops(self, source: Source, frame: int | None, image: Array, faces: Detections) -> None:
+        if self.crops:
+            size, margin = self.crop_size, self.margin
+            crops = align_faces(image, faces, size) if margin is None else crop_faces(image, faces, size, margin)
+            for index, crop in enumerate(crops):
+                save_picture(self.crop(source, frame, index), crop)
+
+    def claim(self, sources: Sequence[Source], replace: bool) -> list[Path]:
+        """Refuse to write over an input, or over other files unless `replace`. Return the earlier crops to remove."""
+        inputs, stale = {os.path.realpath(source.path) for source in sources}, []
+        if self.draw and self.crops and self.draw.resolve() == self.crops.resolve():
+            raise UsageError("--draw and --crops need different folders")
+        drawings = [self.drawing(source) for source in sources] if self.draw else []
+        if len(set(drawings)) < len(drawings):
+            raise MtcnnError("two inputs differ only in a doubled suffix, such as a.gif and a.gif.jpg; rename one")
+        for source in sources if self.crops and self.crops.exists() else ():
+            stale += self._earlier_crops(source)
+        for path in [*([self.out] if self.out else []), *drawings, *stale]:
+            if os.path.exists(path) and os.path.realpath(path) in inputs:
+                raise MtcnnError(f"{path} is an input, and would be overwritten; choose another place for the output")
+            if os.path.exists(path) and not os.path.isfile(path):
+                raise MtcnnError(f"{path} is not a plain file; choose another name")
+            if os.path.exists(path) and os.path.getsize(path) and not replace:
+                raise MtcnnError(f"{path} exists, from other inputs or settings; add --overwrite to replace it")
+        return stale
+
+    def _earlier_crops(self, source: Source) -> Iterator[Path]:
+        if source.kind != "image":
+            yield from self.crop(source, 0, 0).parent.glob("[0-9]*_[0-9]*.jpg")
+            return
+        face = 0
+        while (path := self.crop(source, None, face)).exists():
+            yield path
+            face += 1
+
+
+def _picture_name(name: str) -> str:
+    return name if os.path.splitext(name)[1].lower() in _KEPT_SUFFIXES else f"{name}.jpg"
+
+
+def save_picture(path: Path, picture: Array) -> None:
+    content = io.BytesIO()
+    Image.fromarray(picture).save(
+        content, _KEPT_SUFFIXES.get(path.suffix.lower(), "JPEG"), quality=92, compress_level=1
+    )
+    write_whole(path, content.getvalue(), sync=False)

@@ -1,0 +1,84 @@
+"""Frames from a file or a camera, annotated video out, and the live window."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from mtcnn.arrays import Array
+from mtcnn.batch.inputs import Source
+from mtcnn.errors import MtcnnError
+from mtcnn.images import UnreadableImageError
+
+
+class VideoReader:
+    def __init__(self, source: Source) -> None:
+        self.source, is_file = source, source.kind == "video"
+        if is_file and not os.path.isfile(source.path):  # OpenCV would also open a URL.
+            raise UnreadableImageError(f"{source.path}: No such file")
+        self.capture = cv2.VideoCapture(os.path.abspath(source.path) if is_file else int(source.path))
+        if not self.capture.isOpened():
+            raise UnreadableImageError(
+                f"{source.path}: not a video that OpenCV can read"
+                if is_file
+                else f"camera {source.path} cannot be opened"
+            )
+        self.rate = rate if 0 < (rate := self.capture.get(cv2.CAP_PROP_FPS)) <= 1000 else 25
+
+    def __iter__(self) -> Iterator[Array]:
+        found, frame = self.capture.read()
+        if not found:
+            raise UnreadableImageError(f"{self.source.path}: the video has no frame that can be read")
+        while found:
+            yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+            found, frame = self.capture.read()
+
+    def close(self) -> None:
+        self.capture.release()
+
+
+class VideoWriter:
+    """The file gets its name only in `finish`."""
+
+    def __init__(self, path: Path, rate: float) -> None:
+        self.path, self.partial, self.rate = path, path.with_name(f".partial.{path.name}"), rate
+        self.writer: Any = None
+        self.frames = 0
+
+    def write(self, frame: Array) -> None:
+        if self.writer is None:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.writer = cv2.VideoWriter(
+                os.path.abspath(self.partial), cv2.VideoWriter.fourcc(*"mp4v"), self.rate, frame.shape[1::-1]
+            )
+        self.writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+        self.frames += 1
+
+    def finish(self) -> None:
+        if self.writer is None:
+            return
+        self.writer.release()
+        # OpenCV does not report a failed write, so read the file back.
+        if cv2.VideoCapture(os.path.abspath(self.partial)).get(cv2.CAP_PROP_FRAME_COUNT) < self.frames - 1:
+            raise MtcnnError(f"cannot write {self.path}; check that its folder is writable and has space")
+        self.partial.replace(self.path)
+
+
+class LiveWindow:
+    """Does nothing with OpenCV's headless build, or without a display."""
+
+    def __init__(self) -> None:
+        self.works = sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+    def show(self, frame: Array) -> bool:
+        """False once the user presses Q or Escape."""
+        try:
+            if self.works:
+                cv2.imshow("mtcnn", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+                return cv2.waitKey(1) & 0xFF not in (ord("q"), 27)
+        except cv2.error:
+            self.works = False
+        return True

@@ -1,0 +1,76 @@
+"""The commands that run a detector."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from mtcnn.cli.report import Report, outline
+from mtcnn.detection.detector import Detector
+from mtcnn.errors import MtcnnError, UsageError
+from mtcnn.files import write_new
+from mtcnn.workers import Workers
+
+
+def _detector(args: Namespace) -> Detector:
+    return Detector(args.weights, args.min_face, args.factor, args.thresholds, args.device, args.workers)
+
+
+def run_detect(args: Namespace) -> Report:
+    from mtcnn.batch.inputs import list_sources
+    from mtcnn.batch.outputs import Outputs
+    from mtcnn.batch.run import Run
+
+    outputs, records = Outputs(args.out, args.draw, args.crops, args.margin, args.crop_size), []
+    detector, sources = _detector(args), list_sources(args.inputs, outputs.folders)
+    saves = bool(args.out or outputs.folders)
+
+    def on_record(record: dict[str, Any]) -> None:
+        if args.json and not args.out:
+            records.append(record)
+        elif not saves:
+            print(json.dumps(record), flush=True)
+
+    totals = Run(detector, outputs, Workers(args.workers, args.scheduler), on_record).over(sources, args.overwrite)
+    drawn = args.draw and (outputs.drawing(sources[0]) if len(sources) == 1 else args.draw)
+    written = ", ".join(str(path) for path in (args.out, drawn, args.crops) if path)
+    text = (
+        f"{totals['faces']:,} faces in {totals['images']:,} images. Wrote {written}"
+        if saves and totals["images"]
+        else ""
+    )
+    result = totals | {"settings": detector.describe()} | ({} if args.out else {"detections": records})
+    return Report(result, text, totals["unreadable"] > 0)
+
+
+def run_demo(args: Namespace) -> Report:
+    from mtcnn.pipeline.demo import choose_demo
+    from mtcnn.pipeline.workfolder import WorkFolder
+
+    args.inputs, args.weights = choose_demo(WorkFolder(args.workdir), args.inputs, args.weights)
+    if not args.draw:  # The demo's own folder is scratch.
+        args.draw, args.overwrite = args.workdir / "demo", args.overwrite or not (args.out or args.crops)
+    return run_detect(args)
+
+
+def run_evaluate(args: Namespace) -> Report:
+    from mtcnn.datasets.loading import load_dataset
+    from mtcnn.evaluation.run import evaluate_detector, evaluate_file
+    from mtcnn.evaluation.submission import check_has_layout, submission_files
+
+    if len(args.data) > 1:
+        raise UsageError("evaluate scores one data set at a time; give --data once")
+    for folder in filter(None, (args.report, args.submission)):
+        if folder.exists() and any(folder.iterdir()) and not args.overwrite:
+            raise MtcnnError(f"{folder} is not empty; add --overwrite, or choose another folder")
+    dataset = load_dataset(args.data[0], args.images, args.classes or (), split="val")
+    if args.submission:
+        check_has_layout(dataset)
+    if args.detections:
+        evaluation = evaluate_file(dataset, args.detections)
+    else:
+        evaluation = evaluate_detector(dataset, _detector(args), Workers(args.workers, args.scheduler))
+    if args.report:
+        write_new(args.report, evaluation.report_files(), overwrite=True)
+    if args.submission:
+        write_new(args.submission, submission_files(dataset, evaluation.pairs), overwrite=True)
+    return Report(evaluation.result, outline(evaluation.result), evaluation.result["unreadable"] > 0)

@@ -1,0 +1,65 @@
+"""The commands that bring data and weights in, and send weights out."""
+
+import importlib
+import shlex
+from argparse import Namespace
+
+from mtcnn.cli.report import Report, outline
+from mtcnn.errors import UsageError
+from mtcnn.files import write_new, write_whole
+
+
+def run_check(args: Namespace) -> Report:
+    from mtcnn.datasets.loading import load_dataset
+    from mtcnn.evaluation.inspection import inspect_datasets, inspect_store
+    from mtcnn.evaluation.pictures import encode
+
+    if any((path / "data.mdb").is_file() or path.suffix == ".lmdb" for path in args.data):
+        if len(args.data) > 1:
+            raise UsageError("check takes a crop store alone")
+        result, sheet = inspect_store(args.data[0])
+    else:
+        datasets = [load_dataset(path, args.images, args.classes or ()) for path in args.data]
+        if args.sheet.exists() and any(args.sheet.samefile(photo.path) for it in datasets for photo in it.photos):
+            raise UsageError(f"{args.sheet} is one of the data's images; choose another --sheet")
+        result, sheet = inspect_datasets(datasets)
+    write_whole(args.sheet, encode(sheet, "PNG" if args.sheet.suffix.lower() == ".png" else "JPEG"), sync=False)
+    result["sheet"] = str(args.sheet)
+    return Report(result, outline(result), bool(result.get("problems")))
+
+
+def run_download(args: Namespace) -> Report:
+    from mtcnn.datasets.download import download_widerface
+
+    return Report(
+        download_widerface(args.folder, args.mirror),
+        f"Train with: mtcnn pipeline --data {shlex.quote(str(args.folder))}",
+    )
+
+
+def run_import(args: Namespace) -> Report:
+    from mtcnn.weights import weights_file
+
+    nets = importlib.import_module(f"mtcnn.interop.{args.project}").import_nets(args.source)
+    written = write_new(
+        args.out, {weights_file(args.out, net.stage.name).name: net.encode() for net in nets}, args.overwrite
+    )
+    return Report(
+        {"files": list(map(str, written))}, f"Detect with: mtcnn detect IMAGE --weights {shlex.quote(str(args.out))}"
+    )
+
+
+def run_export(args: Namespace) -> Report:
+    from mtcnn.weights import load_nets
+
+    exporter = importlib.import_module(
+        f"mtcnn.interop.{'facenet' if args.format == 'facenet' else f'{args.format}_export'}"
+    )
+    nets = load_nets(args.weights)
+    files = {name: content for net in nets for name, content in exporter.export_net(net).items()}
+    result = {
+        "files": list(map(str, write_new(args.out, files, args.overwrite))),
+        "thresholds": [net.threshold for net in nets],
+        "licence": next(filter(None, (net.provenance.get("licence") for net in nets)), None),
+    }
+    return Report(result, outline({name: value for name, value in result.items() if value}))

@@ -1,0 +1,100 @@
+"""Fetch WIDER FACE from the authors' copy. This is the package's only use of the network."""
+
+import hashlib
+import logging
+import re
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from mtcnn.errors import MtcnnError, require
+from mtcnn.files import locked
+from mtcnn.progress import progress_bar
+
+log = logging.getLogger(__name__)
+
+HOME = "https://huggingface.co/datasets/CUHK-CSE/wider_face/resolve/main/data"
+PARTS = ("wider_face_split", "WIDER_val", "WIDER_train")
+MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES = 8 << 30, 200_000
+ATTEMPTS, TIMEOUT_SECONDS, _CHUNK = 5, 30, 1 << 16
+
+
+def download_widerface(folder: Path, mirror: str | None = None) -> dict[str, Any]:
+    """A part's folder appears only when it is whole, so running this again goes on where it stopped."""
+    log.info("WIDER FACE, by Yang, Luo, Loy and Tang, is under CC BY-NC-ND: non-commercial use only.")
+    with locked(folder / ".lock", f"another download is using {folder}"):
+        for part in PARTS:
+            if (folder / part).exists():
+                log.info("%s is already there.", folder / part)
+                continue
+            archive = folder / f"{part}.zip"
+            if not archive.exists():
+                _fetch(f"{(mirror or HOME).rstrip('/')}/{archive.name}", archive)
+            unpack(archive, folder / part)
+            archive.unlink()
+    return {"folder": str(folder), "parts": list(PARTS)}
+
+
+def _fetch(url: str, path: Path) -> None:
+    requests, partial = require("requests", "train"), path.with_name(f"{path.name}.partial")
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            published = _append(requests, url, partial)
+            break
+        except requests.RequestException as error:
+            if attempt == ATTEMPTS or isinstance(error, requests.HTTPError | ValueError):
+                raise MtcnnError(
+                    f"cannot download {url} ({error}); run this again to go on, or give --mirror"
+                ) from error
+    digest = hashlib.sha256()
+    with partial.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    if published and digest.hexdigest() != published:
+        partial.unlink()
+        raise MtcnnError(f"{url} does not match its published checksum, and was deleted; run this again")
+    partial.replace(path)
+
+
+def _append(requests: Any, url: str, partial: Path) -> str | None:
+    """Fetch what `partial` lacks, and return the SHA-256 that the server publishes, if it does."""
+    have = partial.stat().st_size if partial.exists() else 0
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+        tags = " ".join(it.headers.get("X-Linked-ETag", "") for it in (*response.history, response))
+        if response.status_code != requests.codes.range_not_satisfiable:
+            response.raise_for_status()
+            have = have if response.status_code == requests.codes.partial_content else 0
+            total = have + int(response.headers.get("Content-Length", 0))
+            with (
+                partial.open("ab" if have else "wb") as file,
+                progress_bar(total or None, partial.stem, "B", have, unit_scale=True) as bar,
+            ):
+                for chunk in response.iter_content(_CHUNK):
+                    if max(file.tell(), total) > MAX_ARCHIVE_BYTES:
+                        raise MtcnnError(f"{url} is larger than {MAX_ARCHIVE_BYTES >> 30} GB, so it is not WIDER FACE")
+                    bar.update(file.write(chunk))
+    return found[0] if (found := re.search("[0-9a-f]{64}", tags)) else None
+
+
+def unpack(archive: Path, destination: Path) -> None:
+    """`zipfile` writes no links and no more than a member's stated size."""
+    staging = destination.with_name(f".{destination.name}.partial")
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            members = zipped.infolist()
+            size = sum(member.file_size for member in members)
+            if size > MAX_ARCHIVE_BYTES or len(members) > MAX_ARCHIVE_FILES:
+                raise zipfile.BadZipFile(f"it would unpack to {len(members):,} files and {size:,} bytes")
+            for member in members:
+                if not (staging / member.filename.replace("\\", "/")).resolve().is_relative_to(staging.resolve()):
+                    raise zipfile.BadZipFile(f"{member.filename!r} points outside the folder")
+            zipped.extractall(staging)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        shutil.rmtree(staging, ignore_errors=True)
+        raise MtcnnError(f"{archive} is refused: {error}; delete it and run this again") from error
+    (staging / destination.name if (staging / destination.name).is_dir() else staging).rename(destination)
+    shutil.rmtree(staging, ignore_errors=True)

@@ -1,0 +1,134 @@
+"""Recognise a data set's format from its file or folder, and call the reader."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from mtcnn.datasets import json_formats, lists, table, voc, wider, yolo
+from mtcnn.datasets.listing import Listing
+from mtcnn.datasets.splits import in_split
+from mtcnn.datasets.text import is_number, line_error, read_lines, read_text
+from mtcnn.errors import MtcnnError
+from mtcnn.images import images_under
+
+READERS: dict[str, Callable[[Path], Listing]] = {
+    "WIDER": wider.read_text_list,
+    "WIDER .mat": wider.read_mat,
+    "RetinaFace": wider.read_retinaface,
+    "Seanlinx": lists.read_seanlinx,
+    "CUHK": lists.read_cuhk,
+    "MTFL": lists.read_mtfl,
+    "CelebA": lists.read_celeba,
+    "FDDB": lists.read_fddb,
+    "COCO": json_formats.read_coco,
+    "detections": json_formats.read_detections,
+    "CSV": table.read_table,
+}
+NO_FACES = "images without faces"
+_BY_SUFFIX = {".mat": "WIDER .mat", ".jsonl": "detections", ".csv": "CSV", ".tsv": "CSV"}
+_ANNOTATION_SUFFIXES = {*_BY_SUFFIX, ".txt", ".json", ".yaml", ".yml", ".xml", ".xlsx", ".lst"}
+_NOT_ANNOTATIONS = ("readme", "license", "licence", "classes", "notes", "sources", "credits", ".")
+_CELEBA_FILES = ("list_landmarks_celeba.txt", "list_landmarks_align_celeba.txt", "list_bbox_celeba.txt")
+_PEEK = 1 << 16
+
+
+def recognise(path: Path, split: str) -> tuple[str, Path, Listing]:
+    """The format's name, the file or folder that was read, and what it lists."""
+    if path.is_dir():
+        return _from_folder(path, split)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return "YOLO", path, yolo.read_yolo(path, split)
+    if path.suffix.lower() == ".xml":
+        return "VOC", path, voc.read_voc(path, [path], split)
+    name = _format_of_file(path)
+    return name, path, READERS[name](path)
+
+
+def _format_of_file(path: Path) -> str:
+    if name := _BY_SUFFIX.get(path.suffix.lower()):
+        return name
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise MtcnnError(f"{path} is a workbook; save it as CSV")
+    if not (lines := read_lines(path, _PEEK)):
+        raise MtcnnError(f"{path} is empty")
+    first, second = lines[0].text, lines[1].text if len(lines) > 1 else ""
+    if first[0] in "{[":
+        return "detections" if '"faces"' in first and '"images"' not in first else "COCO"
+    if first[0] == "#":
+        return "RetinaFace"
+    if any(word in (first + second).lower() for word in ("lefteye_x ", "image_id x_1")):
+        return "CelebA"
+    if second.isdecimal():
+        rows = (
+            words
+            for words in (line.text.split() for line in lines[2:])
+            if len(words) > 1 and all(map(is_number, words))
+        )
+        return "FDDB" if len(next(rows, ())) == 6 else "WIDER"
+    if any(separator in first for separator in ",;") and not lists.split_name(lines[0])[1].text[:1].isdigit():
+        return "CSV"
+    words = lists.split_name(lines[0])[1].text.split()
+    if all(map(is_number, words)) and not is_number(first.split()[0]):
+        if len(words) == 14:
+            return "MTFL" if all(word in ("0", "1", "2", "3", "4", "5") for word in words[10:]) else "CUHK"
+        if len(words) % 4 == 0 and any(lists.split_name(line)[1].text for line in lines):
+            return "Seanlinx"
+    raise line_error(path, lines[0], "a known annotation format (for YOLO, give the data set's folder)")
+
+
+def _from_folder(folder: Path, split: str) -> tuple[str, Path, Listing]:
+    if known := wider.annotation_file(folder, split) or _celeba_file(folder):
+        return recognise(known, split)
+    for folds in (folder / "FDDB-folds", folder):
+        if any(folds.glob("*ellipseList.txt")):
+            return "FDDB", folds, lists.read_fddb(folds)
+    entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    if len(entries) == 1 and entries[0].is_dir() and in_split([entries[0] / "file"], folder, split):
+        return _from_folder(entries[0], split)  # Such as data/, holding one data set.
+    files = _annotation_files(folder)
+    if settings := [
+        file
+        for file in files
+        if file.parent == folder and file.suffix.lower() in (".yaml", ".yml") and "names" in read_text(file, _PEEK)
+    ]:
+        return recognise(min(settings, key=lambda file: file.stem != "data"), split)
+    if xml := in_split([file for file in files if file.suffix.lower() == ".xml"], folder, split):
+        return "VOC", folder, voc.read_voc(folder, xml, split)
+    images = images_under(folder)
+    if any(map(yolo.label_file, images)):
+        return "YOLO", folder, yolo.read_yolo(folder, split)
+    if files:
+        return recognise(_only_candidate(folder, files, split), split)
+    if not images:
+        raise MtcnnError(f"{folder} holds no annotations and no images")
+    if folder.name.lower() in ("images", "jpegimages", "wider_train", "wider_val") and _annotation_files(folder.parent):
+        raise MtcnnError(
+            f"{folder} looks like the images of a labelled data set; give {folder.parent}, or rename it if it shows no faces"
+        )
+    return NO_FACES, folder, Listing(images, np.empty(0, int), np.empty((0, 4)))
+
+
+def _annotation_files(folder: Path) -> list[Path]:
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        wanted = (name for name in sorted(names) if os.path.splitext(name)[1].lower() in _ANNOTATION_SUFFIXES)
+        found += [Path(parent, name) for name in wanted if not name.lower().startswith(_NOT_ANNOTATIONS)]
+    return found
+
+
+def _celeba_file(folder: Path) -> Path | None:
+    """The first of CelebA's lists whose images are there."""
+    files = [file for name in _CELEBA_FILES for file in (folder / name, folder / "Anno" / name) if file.is_file()]
+    aligned_only = not any((folder / inner / "img_celeba").is_dir() for inner in ("", "Img"))
+    return min(files, key=lambda file: aligned_only and "align" not in file.name, default=None)
+
+
+def _only_candidate(folder: Path, files: list[Path], split: str) -> Path:
+    candidates = in_split(files, folder, split, by_file_name=True)
+    if len(candidates) == 1:
+        return candidates[0]
+    shown = ", ".join(str(file.relative_to(folder)) for file in (candidates or files)[:8])
+    raise MtcnnError(f"{folder} has no single annotation file for its {split} part; give --data one of: {shown}")

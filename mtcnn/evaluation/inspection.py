@@ -1,0 +1,90 @@
+"""`mtcnn check`: what a data set or a crop store holds, in figures and as a contact sheet."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtcnn import boxes
+from mtcnn.arrays import Array
+from mtcnn.crops.store import SPLITS, CropStore
+from mtcnn.crops.targets import CLASS, CLASSES, FACE_SIZE, NEGATIVE
+from mtcnn.datasets.dataset import SIZE_BANDS, Dataset, Photo, size_band
+from mtcnn.detection.cpu import cut_crops
+from mtcnn.detection.detections import Detections
+from mtcnn.detection.drawing import draw_faces
+from mtcnn.evaluation.pictures import COLUMNS, TILE, face_tile
+from mtcnn.images import UnreadableImageError
+from mtcnn.parallel import thread_map, usable_cores
+from mtcnn.recipes import Cropping
+from mtcnn.sheets import contact_sheet
+from mtcnn.stages import BOX, LANDMARKS
+
+SHEET_FACES = 6 * COLUMNS
+
+
+def _by_size(sides: Array) -> dict[str, int]:
+    return dict(zip(SIZE_BANDS, np.bincount(size_band(sides), minlength=len(SIZE_BANDS)).tolist(), strict=True))
+
+
+def _fitted(photo: Photo) -> Photo | str:
+    try:
+        return photo.fitted()
+    except UnreadableImageError as error:
+        return str(error)
+
+
+def inspect_datasets(datasets: list[Dataset]) -> tuple[dict[str, Any], Array]:
+    checked = [_fitted(photo) for dataset in datasets for photo in dataset.photos]
+    photos = [photo for photo in checked if isinstance(photo, Photo)]
+    usable = ~np.concatenate([np.empty(0, bool), *(photo.ignored for photo in photos)])
+    corners = np.concatenate([np.empty((0, 4)), *(photo.boxes for photo in photos)])[usable]
+    landmarks = np.concatenate([np.empty((0, 5, 2)), *(photo.landmarks for photo in photos)])[usable]
+    owners = np.repeat(np.arange(len(photos)), [len(photo.boxes) for photo in photos])[usable]
+    sides = boxes.long_sides(corners)
+    result = {
+        "format": " + ".join(dataset.format for dataset in datasets),
+        "images": len(checked),
+        "absent": sum(dataset.absent for dataset in datasets),
+        "faces": len(corners),
+        "faces_with_landmarks": int(np.isfinite(landmarks[:, 0, 0]).sum()),
+        "faces_to_train_on": int((sides >= Cropping.min_face).sum()),
+        "dropped": dict(sum((dataset.dropped for dataset in datasets[1:]), datasets[0].dropped)),
+        "faces_by_size": _by_size(sides),
+        "problems": [problem for problem in checked if isinstance(problem, str)],
+    }
+    # One face an image, or a few crowds would fill the sheet.
+    order = np.random.default_rng(0).permutation(len(corners))
+    firsts = np.sort(np.unique(owners[order], return_index=True)[1])
+    rows = list(
+        dict.fromkeys([*np.random.default_rng(0).permutation(order[firsts])[:SHEET_FACES], *order[:SHEET_FACES]])
+    )[:SHEET_FACES]
+    faces = Detections(corners, np.ones(len(corners)), landmarks)
+    tiles = thread_map(lambda row: face_tile(photos[owners[row]].path, faces[row]), rows, usable_cores())
+    return result, contact_sheet(tiles, COLUMNS, TILE)
+
+
+def inspect_store(path: Path) -> tuple[dict[str, Any], Array]:
+    """The sheet has two rows for each class, with the box and landmarks that each crop is to teach."""
+    with CropStore(path) as store:
+        manifest, sides = store.manifest, []
+        for split in SPLITS:
+            for record in range(store.records(split)):
+                targets = store.targets(split, record)
+                sides.append(targets[targets[:, CLASS] != NEGATIVE, FACE_SIZE])
+        crops, targets = (
+            np.concatenate([read("train", record) for record in range(min(store.records("train"), 4))])
+            for read in (store.pixels, store.targets)
+        )
+    tiles, whole = [], np.array([[0, 0, TILE, TILE]], float)
+    for row in np.concatenate(
+        [np.flatnonzero(targets[:, CLASS] == kind)[: 2 * COLUMNS] for kind in range(len(CLASSES))]
+    ):
+        taught = Detections(
+            boxes.apply_offsets(whole, targets[row, BOX]), np.ones(1), TILE * targets[row, LANDMARKS].reshape(1, 5, 2)
+        )
+        tile = cut_crops(crops[row], whole * store.crop_size / TILE, TILE)[0]
+        tiles.append(draw_faces(tile, taught[np.isfinite(taught.boxes[:, 0])], scores=False))
+    result = {"format": f"{manifest['stage']} crop store, version {manifest['format_version']}"}
+    result |= {name: manifest[name] for name in ("images", "counts", "sources", "inputs")}
+    return result | {"face_crops_by_size": _by_size(np.concatenate(sides))}, contact_sheet(tiles, COLUMNS, TILE)

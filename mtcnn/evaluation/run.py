@@ -1,0 +1,131 @@
+"""Get detections for a data set, from a detector or a file, and score them."""
+
+import json
+import logging
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mtcnn import __version__
+from mtcnn.arrays import Array
+from mtcnn.datasets.dataset import Dataset, Photo
+from mtcnn.datasets.json_formats import read_detections
+from mtcnn.detection.detections import Detections
+from mtcnn.detection.detector import Detector
+from mtcnn.errors import MtcnnError
+from mtcnn.evaluation import protocols, stage_recall
+from mtcnn.images import UnreadableImageError, read_image
+from mtcnn.progress import progress_bar
+from mtcnn.stages import STAGES
+from mtcnn.workers import Workers
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    result: dict[str, Any]
+    scores: protocols.Scores
+    pairs: protocols.Pairs
+
+    def report_files(self) -> dict[str, bytes]:
+        from mtcnn.evaluation import pictures
+
+        files = {"result.json": json.dumps(self.result, indent=1).encode()}
+        if self.scores.curves:
+            files["curves.png"] = pictures.plot_curves(self.scores.curves)
+            files["mistakes.jpg"] = pictures.encode(pictures.mistakes_sheet(self.pairs))
+        return files
+
+
+def evaluate_detector(dataset: Dataset, detector: Detector, workers: Workers) -> Evaluation:
+    pairs, tallies = [], []
+    with progress_bar(len(dataset.photos), "evaluate", "image", delay=1) as bar:
+        for result in workers.map(partial(_detect, detector), dataset.photos):
+            if isinstance(result, MtcnnError):
+                log.warning("Skipped %s", result)
+            else:
+                pairs.append(result[:2])
+                tallies.append(result[2])
+            bar.update()
+    return _score(dataset, pairs, tallies, list(STAGES), detector.describe(), len(dataset.photos) - len(pairs))
+
+
+def _detect(detector: Detector, photo: Photo) -> tuple[Photo, Detections, Array] | MtcnnError:
+    try:
+        image, photo = read_image(photo.path), photo.fitted()
+    except UnreadableImageError as error:
+        return error
+    stages = [
+        Detections.from_candidates(it, image.shape[1], image.shape[0])
+        for it in detector.candidates(image, detector.settings, 1)
+    ]
+    return photo, stages[-1], stage_recall.tally(photo, stages)
+
+
+def evaluate_file(dataset: Dataset, path: Path) -> Evaluation:
+    """Only the images that the file lists are scored, so it must list those without faces too."""
+    listing, by_name = read_detections(path), defaultdict(list)
+    assert listing.scores is not None and listing.landmarks is not None
+    for photo in dataset.photos:
+        by_name[protocols.stem(photo)].append(photo)
+    every, found = Detections(listing.boxes, listing.scores, listing.landmarks), {}
+    ends = np.searchsorted(listing.owners, np.arange(len(listing.names) + 1)).tolist()
+    for name, start, end in zip(listing.names, ends, ends[1:], strict=False):
+        if photo := _same_image(path, name.replace("\\", "/"), by_name):  # type: ignore[assignment]
+            if photo in found:
+                raise MtcnnError(f"{path} lists {photo.path} twice; remove one line")
+            found[photo] = every[start + np.argsort(-every.scores[start:end], kind="stable")]
+    if len(found) < max(len(dataset.photos), len(listing.names)):
+        log.warning(
+            "Scoring the %d images that are in both: the data has %d and %s has %d.",
+            len(found),
+            len(dataset.photos),
+            path,
+            len(listing.names),
+        )
+    pairs = [(photo.fitted(), faces) for photo, faces in found.items()]
+    return _score(
+        dataset,
+        pairs,
+        [stage_recall.tally(photo, [faces]) for photo, faces in pairs],
+        ["detections"],
+        {"detections": str(path)},
+        0,
+    )
+
+
+def _same_image(path: Path, name: str, by_name: dict[str, list[Photo]]) -> Photo | None:
+    """The photo whose path ends most like `name`."""
+    last = name.rpartition("/")[2]
+    rivals = by_name.get(os.path.splitext(last)[0]) or by_name.get(last) or []
+    ending = name if os.path.splitext(last)[1] else f"{name}.jpg"
+    shared = [
+        len(os.path.commonprefix([Path(photo.path).parts[::-1], tuple(ending.split("/")[::-1])])) for photo in rivals
+    ]  # noqa: RUF071
+    if shared.count(max(shared, default=0)) > 1:
+        raise MtcnnError(f"{path}: {name} could be any of {len(rivals)} images of the data; write its folders too")
+    return rivals[shared.index(max(shared))] if rivals else None
+
+
+def _score(
+    dataset: Dataset,
+    pairs: protocols.Pairs,
+    tallies: list[Array],
+    stages: list[str],
+    settings: dict[str, Any],
+    unreadable: int,
+) -> Evaluation:
+    if not pairs:
+        raise MtcnnError(f"there are no detections for any image of {dataset.source}")
+    scores = protocols.score(dataset, pairs)
+    context = {"data": str(dataset.source), "format": dataset.format, "version": __version__} | settings
+    counts = {"images": len(pairs), "absent": dataset.absent, "unreadable": unreadable}
+    return Evaluation(
+        scores.figures | counts | stage_recall.summarise(tallies, stages) | {"settings": context}, scores, pairs
+    )

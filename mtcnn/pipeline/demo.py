@@ -1,0 +1,36 @@
+"""Which nets and which picture the demo shows."""
+
+import logging
+from pathlib import Path
+
+from mtcnn.pipeline.workfolder import WorkFolder
+from mtcnn.stages import STAGES
+
+log = logging.getLogger(__name__)
+
+
+def choose_demo(folder: WorkFolder, inputs: list[str], weights: Path | None) -> tuple[list[str], Path | None]:
+    """The inputs and the weights folder, where None means the shipped weights."""
+    settings, trained = folder.remembered(), all(map(folder.has_net, STAGES))
+    are_toys = settings.data == []
+    if weights:
+        log.info("Using the weights in %s.", weights)
+    elif trained and not (are_toys and inputs):
+        weights = folder.weights
+        log.info("Using the nets in %s%s.", weights, ": toys, trained on the built-in sample" if are_toys else "")
+    else:
+        reason = "were trained on the built-in sample" if trained else "are not all trained yet"
+        log.info("Using the shipped weights, since the nets in %s %s.", folder.root, reason)
+    if inputs:
+        return inputs, weights
+    if settings.data and all(Path(path).exists() for path in settings.data):
+        from mtcnn.datasets.dataset import held_out
+        from mtcnn.datasets.loading import load_dataset
+
+        images = Path(settings.images) if settings.images else None
+        photos = load_dataset(Path(settings.data[0]), images, settings.classes or ()).photos
+        unseen = [photo for photo, kept in zip(photos, held_out(photos), strict=True) if kept] or photos
+        return [min(unseen, key=lambda photo: abs(len(photo.boxes) - 5)).path], weights
+    from mtcnn.datasets.sample import PICTURE, write_sample
+
+    return [str(write_sample(folder.sample).with_name(PICTURE))], weights

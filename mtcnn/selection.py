@@ -1,0 +1,112 @@
+"""NMS for users' own boxes. It drops background and low scores, keeps the top k, and only then sorts and compares."""
+
+import math
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import ArrayLike
+
+from mtcnn.arrays import Array
+from mtcnn.compiled import inner, kernel
+from mtcnn.errors import MtcnnError, check_range
+from mtcnn.parallel import thread_map, usable_cores
+from mtcnn.suppression import best_first, suppress_in_order
+
+BACKGROUND = -1
+_RUN = 64
+
+
+def nms(
+    boxes: ArrayLike, scores: ArrayLike, iou: float = 0.5, min_score: float = 0.01, top_k: int | None = 400
+) -> Array:
+    """Indices into (N, 4) corner `boxes`, best first; of equal scores the earlier wins.
+
+    Scores below `min_score` are dropped and the best `top_k` taken (all, for None). Then each box that overlaps a
+    better survivor by more than `iou` is dropped.
+    """
+    boxes, scores = np.asarray(boxes), np.asarray(scores)
+    if scores.ndim != 1:
+        raise MtcnnError(f"scores must be (N,), not {scores.shape}; give a batch to batched_nms")
+    return batched_nms((boxes if boxes.size else boxes.reshape(0, 4))[None], scores[None], None, iou, min_score, top_k)[
+        0
+    ]
+
+
+def batched_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    class_ids: ArrayLike | None = None,
+    iou: float = 0.5,
+    min_score: float = 0.01,
+    top_k: int | None = 400,
+) -> list[Array]:
+    """`nms` for each image of (B, N, 4) boxes and (B, N) scores and class ids.
+
+    Class -1 is background and is dropped first. Boxes of different classes do not suppress one another.
+    """
+    check_range("iou", iou, 0, 1)
+    check_range("min_score", min_score, -math.inf, math.inf)
+    check_range("top_k", 0 if top_k is None else top_k, 0, math.inf)
+    boxes, scores = np.asarray(boxes), np.asarray(scores)
+    ids = np.zeros(scores.shape, np.int8) if class_ids is None else np.asarray(class_ids)
+    if scores.ndim != 2 or boxes.shape != (*scores.shape, 4) or ids.shape != scores.shape:
+        raise MtcnnError(
+            f"each score needs four corners and one class id, but the shapes are {scores.shape}, {boxes.shape} and {ids.shape}"
+        )
+    if any(array.dtype.kind not in "iuf" for array in (boxes, scores, ids)):
+        raise MtcnnError("boxes, scores and class ids must be numbers")
+    scores = np.ascontiguousarray(scores, np.float32 if scores.dtype == np.float32 else np.float64)
+    ids = np.ascontiguousarray(ids, np.float32 if ids.dtype == np.float16 else ids.dtype.newbyteorder("="))
+    limit = int(scores.shape[1] if top_k is None else min(top_k, scores.shape[1]))
+    floor = scores.dtype.type(min_score)
+
+    def one_image(image: int) -> Array:
+        order = _top(scores[image], ids[image], floor, limit)
+        if not np.isfinite(boxes[image][order]).all():
+            raise MtcnnError("a box holds NaN or infinity")
+        return suppress_in_order(boxes[image], order, ids[image], iou, of_smaller=False)
+
+    if len(scores) > 1 and scores.shape[1] >= 200_000:
+        return list(thread_map(one_image, range(len(scores)), usable_cores()))
+    return [one_image(image) for image in range(len(scores))]
+
+
+def _top(scores: Array, ids: Array, floor: float, limit: int) -> Array:
+    """The best `limit` foreground indices, in order."""
+    if not limit:
+        return np.empty(0, np.intp)
+    found = np.empty(len(scores) + 1, np.intp)
+    # The kth best of a first stretch is a floor for the kth best of all, and few of the rest reach it.
+    stretch = min(int(2 * math.sqrt(limit * len(scores))) + limit, len(scores))
+    count = _passing(scores, ids, floor, 0, stretch, found, 0)
+    if count >= limit and stretch < len(scores):
+        floor = np.partition(scores[found[:count]], count - limit)[count - limit]
+    count = _passing(scores, ids, floor, stretch, len(scores), found, count)
+    found = found[:count]
+    values = scores[found]
+    if np.isnan(values).any() or np.isnan(floor):
+        raise MtcnnError("a score is NaN")
+    if count > limit:
+        found = found[values >= np.partition(values, count - limit)[count - limit]]
+    return found[best_first(scores[found])[:limit]]
+
+
+@inner
+def _passes(scores: Array, ids: Array, floor: float, index: int) -> bool:
+    return (not scores[np.uintp(index)] < floor) & (ids[np.uintp(index)] > BACKGROUND)  # NaN passes, to be reported.
+
+
+@kernel
+def _passing(scores: Array, ids: Array, floor: float, start: int, stop: int, found: Array, count: int) -> int:
+    marks = np.uint64(0)
+    for first in range(start, stop - _RUN + 1, _RUN):
+        for step in range(_RUN):
+            marks |= np.uint64(_passes(scores, ids, floor, first + step)) << np.uint64(step)
+        while marks:
+            found[count] = first + np.intp(trailing_zeros(marks))
+            marks &= marks - np.uint64(1)
+            count += 1
+    for index in range(stop - (stop - start) % _RUN, stop):
+        found[count] = index
+        count += _passes(scores, ids, floor, index)
+    return count

@@ -1,0 +1,1 @@
+"""The helpers that the documented examples of the PyPI package `mtcnn` import."""

@@ -1,0 +1,13 @@
+"""Image loading under the PyPI package's names. The results are RGB arrays."""
+
+from collections.abc import Iterable
+
+from mtcnn.arrays import Array
+from mtcnn.images import ImageLike
+from mtcnn.images import read_image as load_image
+
+__all__ = ["load_image", "load_images_batch"]
+
+
+def load_images_batch(images: Iterable[ImageLike]) -> list[Array]:
+    return [load_image(image) for image in images]
