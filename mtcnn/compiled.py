@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,12 +22,11 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compiled on first use, cached on disk, and run without the GIL. It cannot allocate, and so counts no references."""
+    """Compiled on first use, cached on disk, and run without the GIL. It cannot allocate."""
     compiled: Any = _compile(function)
-    try:
+    # Where neither the package's folder nor the user's cache is writable, each process compiles.
+    with suppress(RuntimeError):
         compiled.enable_caching()
-    except RuntimeError:
-        pass  # Neither the package's folder nor the user's cache is writable, so each process compiles.
     return cast("Function", compiled)
 
 

@@ -9,7 +9,7 @@ from mtcnn.errors import MtcnnError
 
 
 def write_whole(path: Path, content: bytes, sync: bool = True) -> None:
-    """Replace `path` in one step, so that a kill or a full disk leaves the earlier file. `sync` covers a power cut too."""
+    """Replace `path` in one step, so that a kill, a full disk or, with `sync`, a power cut leaves the earlier file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
     try:

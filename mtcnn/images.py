@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mtcnn.arrays import Array
 from mtcnn.errors import MtcnnError
@@ -67,7 +67,7 @@ def _opened(source: Any) -> Iterator[Image.Image]:
         with Image.open(source if is_path else io.BytesIO(source), formats=_FORMATS) as image:
             yield image
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        cause = "not an image in a known format" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "not an image in a known format" if isinstance(error, UnidentifiedImageError) else error
         raise UnreadableImageError(
             f"{source if is_path else 'the bytes'}: {getattr(cause, 'strerror', None) or cause}"
         ) from error

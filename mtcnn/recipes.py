@@ -11,7 +11,10 @@ class Cropping:
     positives_per_face: float
     negatives_per_image: int
     negatives_per_positive: float
+    parts_per_positive: float = 1
     min_face: float = 10
+    # PNet has no earlier net, so a quick one is trained just to find its hard negatives.
+    scouted: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,19 @@ class Recipe:
 
 PRESETS = {
     "quick": {
-        "pnet": Recipe(Cropping(4_000, 3, 18, 160, 2), Schedule(8_000_000, 8, 512, recall=0.95)),
-        "rnet": Recipe(Cropping(4_000, 4, 4, 50, 2), Schedule(1_500_000, 5, 256, recall=0.96)),
-        "onet": Recipe(Cropping(4_000, 4, 3, 12, 1), Schedule(600_000, 4, 128, recall=0.93)),
+        "pnet": Recipe(Cropping(4_000, 3, 18, 160, 2), Schedule(6_000_000, 8, 512, recall=0.8, lr=0.025)),
+        "rnet": Recipe(Cropping(4_000, 4, 4, 50, 2, 0.7), Schedule(1_500_000, 5, 256, recall=0.9, lr=0.02)),
+        "onet": Recipe(Cropping(4_000, 4, 3, 15, 1, 0.5), Schedule(500_000, 4, 128, recall=0.87)),
     },
     "full": {
-        "pnet": Recipe(Cropping(26_000, 24, 8, 60, 2), Schedule(50_000_000, 30, 1024, recall=0.95)),
-        "rnet": Recipe(Cropping(17_000, 24, 4, 50, 2), Schedule(10_000_000, 20, 256, recall=0.96)),
-        "onet": Recipe(Cropping(26_000, 24, 3, 12, 1), Schedule(6_000_000, 20, 256, recall=0.93)),
+        "pnet": Recipe(
+            Cropping(13_000, 24, 12, 150, 3, scouted=True), Schedule(36_000_000, 30, 2048, recall=0.8, lr=0.025)
+        ),
+        "rnet": Recipe(Cropping(17_000, 24, 5, 60, 2, 0.7), Schedule(11_000_000, 20, 512, recall=0.9, lr=0.015)),
+        "onet": Recipe(
+            Cropping(26_000, 24, 3.5, 20, 1.2, 0.5),
+            Schedule(6_000_000, 20, 256, recall=0.87, lr=0.008, weight_decay=0.04),
+        ),
     },
 }
 FINE_TUNING_LR_SHARE = 0.3

@@ -51,7 +51,8 @@ def batched_nms(
     ids = np.zeros(scores.shape, np.int8) if class_ids is None else np.asarray(class_ids)
     if scores.ndim != 2 or boxes.shape != (*scores.shape, 4) or ids.shape != scores.shape:
         raise MtcnnError(
-            f"each score needs four corners and one class id, but the shapes are {scores.shape}, {boxes.shape} and {ids.shape}"
+            f"each score needs four corners and one class id, but the shapes are {scores.shape}, "
+            f"{boxes.shape} and {ids.shape}"
         )
     if any(array.dtype.kind not in "iuf" for array in (boxes, scores, ids)):
         raise MtcnnError("boxes, scores and class ids must be numbers")

@@ -33,7 +33,7 @@ class Stage:
     crop_size: int
     layers: tuple[Layer, ...]
     mined_by: tuple[str, ...] = ()
-    box_weight: float = 0.25
+    box_weight: float = 0.2
     landmark_weight: float = 0.0
 
     def shapes(self, landmarks: bool) -> dict[str, tuple[int, ...]]:
@@ -48,7 +48,7 @@ class Stage:
         return shapes | {"head.weight": (outputs, inputs, 1, 1), "head.bias": (outputs,)}
 
 
-PNET = Stage("pnet", 12, (Layer("conv1", 10, 3, pool=2), Layer("conv2", 16, 3), Layer("conv3", 32, 3)))
+PNET = Stage("pnet", 12, (Layer("conv1", 10, 3, pool=2), Layer("conv2", 16, 3), Layer("conv3", 32, 3)), box_weight=0.08)
 RNET = Stage(
     "rnet",
     24,
@@ -66,6 +66,6 @@ ONET = Stage(
         Layer("dense", 256, 3),
     ),
     mined_by=("pnet", "rnet"),
-    landmark_weight=0.15,
+    landmark_weight=0.1,
 )
 STAGES = {stage.name: stage for stage in (PNET, RNET, ONET)}

@@ -13,6 +13,7 @@ VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpe
 
 class Source(NamedTuple):
     path: str  # as the user gave it, or a camera's index
+    file: str  # the same, for a worker whose current folder is another
     name: str  # below an output folder
     kind: str  # "image", "video" or "camera"
 
@@ -22,14 +23,14 @@ def list_sources(inputs: Sequence[str], output_folders: Sequence[Path]) -> list[
     outputs, paths, cameras = [folder.resolve() for folder in output_folders], {}, []
     for given in map(os.path.expanduser, inputs):
         if given.isdecimal() and not os.path.exists(given):
-            cameras.append(Source(given, f"camera{given}.mp4", "camera"))
+            cameras.append(Source(given, given, f"camera{given}.mp4", "camera"))
             continue
         found = _images_in(Path(given), outputs) if os.path.isdir(given) else [given]
         paths.update({os.path.abspath(path): path for path in found})
     root = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
     kinds = ("video" if path.lower().endswith(VIDEO_SUFFIXES) else "image" for path in paths)
     return [
-        Source(path, whole[len(root) :].lstrip(os.sep), kind)
+        Source(path, whole, whole[len(root) :].lstrip(os.sep), kind)
         for (whole, path), kind in zip(paths.items(), kinds, strict=True)
     ] + cameras
 

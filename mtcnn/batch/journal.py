@@ -56,7 +56,7 @@ def open_journal(
     if not (outputs.out or outputs.folders):
         yield Journal(None)
         return
-    outputs.claim(sources, replace=True)
+    outputs.claim(sources, overwrite=True)
     final = outputs.out or outputs.folders[0] / ".detections.jsonl"
     note, partial = (final.with_name(name) for name in (f".{final.name.lstrip('.')}.settings", f"{final.name}.partial"))
     places = [path and os.path.abspath(path) for path in (outputs.draw, outputs.crops)]
@@ -69,7 +69,7 @@ def open_journal(
             yield Journal(final, finished=True)
             return
         if not (same and partial.exists()):
-            for stale in outputs.claim(sources, replace=overwrite or same):
+            for stale in outputs.claim(sources, overwrite=overwrite or same):
                 stale.unlink()
             write_whole(partial, b"")
             write_whole(note, request)

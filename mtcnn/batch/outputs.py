@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
@@ -30,6 +30,9 @@ class Outputs:
     def folders(self) -> list[Path]:
         return [folder for folder in (self.draw, self.crops) if folder]
 
+    def absolute(self) -> "Outputs":
+        return replace(self, draw=self.draw and self.draw.absolute(), crops=self.crops and self.crops.absolute())
+
     def drawing(self, source: Source) -> Path:
         assert self.draw
         if source.kind == "image":
@@ -50,9 +53,10 @@ class Outputs:
             for index, crop in enumerate(crops):
                 save_picture(self.crop(source, frame, index), crop)
 
-    def claim(self, sources: Sequence[Source], replace: bool) -> list[Path]:
-        """Refuse to write over an input, or over other files unless `replace`. Return the earlier crops to remove."""
-        inputs, stale = {os.path.realpath(source.path) for source in sources}, []
+    def claim(self, sources: Sequence[Source], overwrite: bool) -> list[Path]:
+        """Refuse to write over an input, or over other files unless `overwrite`. Return the earlier crops to remove."""
+        inputs = {os.path.realpath(source.path) for source in sources}
+        stale: list[Path] = []
         if self.draw and self.crops and self.draw.resolve() == self.crops.resolve():
             raise UsageError("--draw and --crops need different folders")
         drawings = [self.drawing(source) for source in sources] if self.draw else []
@@ -65,7 +69,7 @@ class Outputs:
                 raise MtcnnError(f"{path} is an input, and would be overwritten; choose another place for the output")
             if os.path.exists(path) and not os.path.isfile(path):
                 raise MtcnnError(f"{path} is not a plain file; choose another name")
-            if os.path.exists(path) and os.path.getsize(path) and not replace:
+            if os.path.exists(path) and os.path.getsize(path) and not overwrite:
                 raise MtcnnError(f"{path} exists, from other inputs or settings; add --overwrite to replace it")
         return stale
 

@@ -47,7 +47,7 @@ class ImageJob:
 
     def read(self, source: Source) -> Array | MtcnnError:
         try:
-            return read_image(source.path)
+            return read_image(source.file)
         except UnreadableImageError as error:
             return error
 
@@ -129,7 +129,7 @@ class Run:
         for is_image, alike in itertools.groupby(sources, lambda source: source.kind == "image"):
             group = list(alike)
             if is_image:
-                job = ImageJob(self.detector, self.outputs, alone=len(group) > 1)
+                job = ImageJob(self.detector, self.outputs.absolute(), alone=len(group) > 1)
                 batched = self.detector.on_device and not self.workers.scheduler
                 yield from job.in_batches(group) if batched else self.workers.map(job, group)
                 continue

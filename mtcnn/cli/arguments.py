@@ -43,7 +43,11 @@ def _gpus(text: str) -> list[int]:
 
 
 def _data(parser: Parser, required: bool = False) -> None:
-    usual = "" if required else "; may be repeated (default: the work folder's, else data/, else the built-in sample)"
+    usual = (
+        ""
+        if required
+        else "; may be repeated (default: the work folder's, else data/, else 'sample', the built-in one)"
+    )
     parser.add_argument(
         "--data",
         type=_path,
@@ -95,6 +99,12 @@ def _training(parser: Parser) -> None:
     )
     parser.add_argument(
         "--init", type=_path, metavar="DIR", help="fine-tune these weights; 'shipped' names the package's own"
+    )
+    parser.add_argument(
+        "--precision",
+        choices=("auto", "float32"),
+        default="auto",
+        help="auto lets PyTorch use bfloat16 where the device has it",
     )
     for name in ("worker", "copy"):
         parser.add_argument(

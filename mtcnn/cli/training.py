@@ -5,6 +5,8 @@ import os
 import shlex
 from argparse import Namespace
 from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mtcnn.cli.report import Report, outline
@@ -23,7 +25,7 @@ def _run_settings(args: Namespace) -> "RunSettings":
 
     data, images, init = (getattr(args, name, None) for name in ("data", "images", "init"))
     return RunSettings(
-        data and [os.path.abspath(path) for path in data],
+        [] if data == [Path("sample")] and not data[0].exists() else data and [os.path.abspath(path) for path in data],
         images and os.path.abspath(images),
         getattr(args, "classes", None),
         args.preset,
@@ -47,7 +49,7 @@ def _placement(args: Namespace) -> "Placement":
     for name, threads in {"WORKER": args.gpu_worker_threads, "COPY": args.gpu_copy_threads}.items():
         if threads:
             os.environ[f"MXNET_GPU_{name}_NTHREADS"] = str(threads)
-    return choose_placement(args.engine, args.gpus)
+    return replace(choose_placement(args.engine, args.gpus), mixed_precision=args.precision == "auto")
 
 
 def run_prepare(args: Namespace) -> Report:

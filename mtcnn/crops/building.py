@@ -63,7 +63,8 @@ def _check_space(writer: StoreWriter, visits: list[Visit], cutter: Cutter) -> No
     log.info("The crops will take about %s MB.", f"{needed / 1e6:,.0f}")
     if needed * 1.05 > free:
         raise MtcnnError(
-            f"{writer.path} needs about {needed / 1e6:,.0f} MB and {free / 1e6:,.0f} MB are free; free some, or use --workdir"
+            f"{writer.path} needs about {needed / 1e6:,.0f} MB and {free / 1e6:,.0f} MB are free; free some, "
+            "or use --workdir"
         )
 
 

@@ -16,8 +16,9 @@ from mtcnn.images import UnreadableImageError, read_image
 from mtcnn.recipes import Cropping
 from mtcnn.weights import Net
 
-MINING_MIN_FACE, FACTOR = 20, 0.709
-MINING_PROPOSALS = 1000
+# Mining scans the whole image with a min face from the first range, and a ninth of it with one from the second.
+WHOLE_MIN_FACE, PATCH_MIN_FACE, FACTOR = (20, 34), (9, 16), 0.709
+MINING_PROPOSALS = 700
 # Mining is more lenient than detection, so that the next net also knows what lower thresholds let through.
 MINING_THRESHOLD_SHARE = (0.9, 0.3)
 
@@ -43,16 +44,24 @@ class Miner:
         self.thresholds = tuple(net.threshold * share for net, share in zip(nets, MINING_THRESHOLD_SHARE, strict=False))
 
     def windows(self, image: Array, rng: np.random.Generator) -> Array:
-        """In a random order that favours high scores."""
-        # A new pyramid on each visit brings new mistakes.
-        min_face, backend = MINING_MIN_FACE * rng.uniform(0.9, 1.5), CpuBackend(self.nets, image, threads=1)
+        """In a random order that favours high scores. A new pyramid on each visit brings new mistakes."""
+        windows, logits = self._candidates(image, rng.uniform(*WHOLE_MIN_FACE))
+        # A net that meets tiny faces but no tiny background learns that anything blurred is a face.
+        height, width = (-(-side // 3) for side in image.shape[:2])
+        top, left = rng.integers(len(image) - height + 1), rng.integers(image.shape[1] - width + 1)
+        tiny, tiny_logits = self._candidates(
+            image[top : top + height, left : left + width], rng.uniform(*PATCH_MIN_FACE)
+        )
+        windows, logits = np.vstack([windows, tiny + np.array([left, top, left, top])]), np.r_[logits, tiny_logits]
+        return windows[np.argsort(-logits - 1.5 * rng.gumbel(size=len(logits)))[:MINING_PROPOSALS]]
+
+    def _candidates(self, image: Array, min_face: float) -> tuple[Array, Array]:
+        backend = CpuBackend(self.nets, image, threads=1)
         if self.for_pnet:
             windows, outputs, *_ = backend.scan(min_face, FACTOR, logit(self.thresholds[0] / 2))
-            logits = outputs[:, 0]
-        else:
-            *_, found = run_cascade(backend, Settings(min_face, FACTOR, self.thresholds, max_proposals=MINING_PROPOSALS))
-            windows, logits = boxes.square(found.boxes), found.logits
-        return windows[np.argsort(-logits - 1.5 * rng.gumbel(size=len(logits)))[:MINING_PROPOSALS]]
+            return windows, outputs[:, 0]
+        *_, found = run_cascade(backend, Settings(min_face, FACTOR, self.thresholds, max_proposals=MINING_PROPOSALS))
+        return boxes.square(found.boxes), found.logits
 
 
 @dataclass(frozen=True)

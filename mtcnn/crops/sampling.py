@@ -12,6 +12,7 @@ from mtcnn.stages import LANDMARKS
 FULL_WEIGHT_SIZE = 36
 # Past this many faces an image's share grows only with the root, or a few crowds would fill the store.
 CROWD = 8
+SMALLEST_WINDOW = 8
 # The other negatives are random, so that a net does not forget what plain background looks like.
 MINED_SHARE = 0.7
 
@@ -28,7 +29,7 @@ def quotas(photo: Photo, weights: Array, recipe: Cropping, rounding: float) -> d
     if not photo.boxed:
         return {POSITIVE: (positives + 1) // 2}
     negatives = int(recipe.negatives_per_image + recipe.negatives_per_positive * positives)
-    return {NEGATIVE: negatives, PART: positives, POSITIVE: positives}
+    return {NEGATIVE: negatives, PART: int(recipe.parts_per_positive * positives + rounding), POSITIVE: positives}
 
 
 def choose_windows(
@@ -67,6 +68,8 @@ def _jittered(faces: Array, scale: float, shift: float, rng: np.random.Generator
 def _anywhere(width: int, height: int, count: int, rng: np.random.Generator) -> Array:
     """Most windows of a pyramid are small, so most of these are too. Some overhang the border, as the pyramid's do."""
     largest = min(width, height)
-    sides = (min(12, largest) * (largest / min(12, largest)) ** (rng.random(count) ** 1.7))[:, None]
+    sides = (min(SMALLEST_WINDOW, largest) * (largest / min(SMALLEST_WINDOW, largest)) ** (rng.random(count) ** 1.5))[
+        :, None
+    ]
     corners = rng.random((count, 2)) * ((width, height) - 0.8 * sides) - 0.1 * sides
     return np.hstack([corners, corners + sides])

@@ -38,11 +38,14 @@ def _open(path: Path, **options: Any) -> Any:
             f"{path} is not a crop store ({error}); make it again with mtcnn prepare --overwrite"
         ) from error
     # Touching a page past the end of a mapped file would end the process.
-    if (path / "data.mdb").stat().st_size < (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]:
-        if options.get("readonly"):
-            environment.close()
-            raise MtcnnError(f"{path} is cut short; copy it again, or make it again with mtcnn prepare --overwrite")
+    if options.get("readonly") and (path / "data.mdb").stat().st_size < _used_bytes(environment):
+        environment.close()
+        raise MtcnnError(f"{path} is cut short; copy it again, or make it again with mtcnn prepare --overwrite")
     return environment
+
+
+def _used_bytes(environment: Any) -> int:
+    return (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
 
 
 class CropStore:
@@ -96,7 +99,7 @@ def _read_manifest(path: Path, reader: Any) -> dict[str, Any]:
 
 
 class StoreWriter:
-    """Builds a store beside its final name. Each `append` is one transaction, so a killed build goes on from the last."""
+    """Builds a store beside its final name. Each `append` is one transaction, from which a killed build goes on."""
 
     def __init__(self, path: Path, crop_size: int, description: dict[str, Any]) -> None:
         self.path = path
@@ -123,9 +126,9 @@ class StoreWriter:
 
     def append(self, crops: dict[str, tuple[Array, Array]], progress: dict[str, Any]) -> None:
         """Add each split's pixels and targets, and merge `progress` into the manifest."""
-        manifest = self.manifest | progress | {"counts": dict(self.manifest["counts"])}
+        manifest: dict[str, Any] = self.manifest | progress | {"counts": dict(self.manifest["counts"])}
         size = sum(array.nbytes for arrays in crops.values() for array in arrays)
-        used = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
+        used = _used_bytes(self._environment)
         self._environment.set_mapsize(used + 2 * size + (1 << 24))
         try:
             with self._environment.begin(write=True) as writer:
@@ -155,7 +158,7 @@ class StoreWriter:
     def finish(self) -> None:
         self.append({}, {"finished": True})
         # LMDB may count freed pages that it never wrote; the file must reach as far, or it would seem cut short.
-        length = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
+        length = _used_bytes(self._environment)
         self._environment.close()
         with (partial_path(self.path) / "data.mdb").open("r+b") as file:
             file.truncate(length)

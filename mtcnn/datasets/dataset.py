@@ -33,7 +33,7 @@ class Photo:
         return np.isfinite(self.landmarks[:, 0, 0])
 
     def fitted(self) -> "Photo":
-        """With the annotations moved onto the upright image, if the listed size shows that they were made on another."""
+        """With the annotations moved onto the upright image, if they were made on one of another size."""
         if self.listed_size is None:
             return self
         (width, height), orientation = image_header(self.path)

@@ -105,7 +105,8 @@ def _from_folder(folder: Path, split: str) -> tuple[str, Path, Listing]:
         raise MtcnnError(f"{folder} holds no annotations and no images")
     if folder.name.lower() in ("images", "jpegimages", "wider_train", "wider_val") and _annotation_files(folder.parent):
         raise MtcnnError(
-            f"{folder} looks like the images of a labelled data set; give {folder.parent}, or rename it if it shows no faces"
+            f"{folder} looks like the images of a labelled data set; give {folder.parent}, "
+            "or rename it if it shows no faces"
         )
     return NO_FACES, folder, Listing(images, np.empty(0, int), np.empty((0, 4)))
 

@@ -25,7 +25,8 @@ def read_coco(path: Path) -> Listing:
         raise
     except _MALFORMED as error:
         raise MtcnnError(
-            f"{path} is not COCO: it needs images with id and file_name, and annotations with image_id and a bbox of four numbers ({error!r})"
+            f"{path} is not COCO: it needs images with id and file_name, "
+            f"and annotations with image_id and a bbox of four numbers ({error!r})"
         ) from error
 
 
@@ -73,7 +74,8 @@ def _keypoints(notes: list[dict[str, Any]], kinds: list[str], categories: dict[s
 
 
 def read_detections(path: Path) -> Listing:
-    names, counts, rows, points = [], [], [], []
+    names, counts, rows = [], [], []
+    points: list[float] = []
     for line in read_lines(path):
         try:
             record = json.loads(line.text)

@@ -13,7 +13,6 @@ from mtcnn.arrays import Array
 from mtcnn.datasets.text import Line
 from mtcnn.errors import MtcnnError
 
-
 log = logging.getLogger(__name__)
 
 

@@ -28,7 +28,7 @@ def _named_rows(path: Path, lines: list[Line], columns: int, expected: str) -> t
 
 
 def boxes_around(landmarks: Array) -> Array:
-    """Estimate WIDER-style boxes from (N, 5, 2) points. The factors are a least-squares fit to WIDER's training faces."""
+    """Estimate boxes from (N, 5, 2) points. The factors are fitted to WIDER's training faces."""
     middle = landmarks.mean(axis=1)
     spread = np.sqrt(((landmarks - middle[:, None]) ** 2).sum(axis=2).mean(axis=1))[:, None]
     centres = middle - 1.32 * (landmarks[:, 2] - middle) + 0.24 * (landmarks[:, :2].mean(axis=1) - middle)
@@ -108,7 +108,8 @@ def fold_files(path: Path) -> list[Path]:
 
 def read_ellipses(path: Path) -> tuple[list[str], Array, Array]:
     """One FDDB fold, or a folder of them -> names, owners, and rows of two radii, angle, x and y."""
-    names, owners, ellipses = [], [], []
+    names: list[str] = []
+    owners, ellipses = [], []
     for fold in fold_files(path):
         fold_names, fold_owners, lines = counted_blocks(fold, read_lines(fold))
         owners.append(fold_owners + len(names))

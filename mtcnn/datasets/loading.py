@@ -36,7 +36,8 @@ def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] 
         paths = locate(listing.names, usual, own[:1] or [path if path.is_dir() else folder, folder.parent / "images"])
     if not any(paths):
         raise MtcnnError(
-            f"{source}: none of its {len(paths):,} images, such as {listing.names[0]}, was found; give their folder with --images"
+            f"{source}: none of its {len(paths):,} images, such as {listing.names[0]}, was found; "
+            "give their folder with --images"
         )
     if not (finite := (np.abs(listing.boxes) < MAX_NUMBER).all(axis=1)).all():
         raise MtcnnError(
@@ -56,7 +57,8 @@ def _check_convention(source: Path, listing: Listing, paths: list[str | None]) -
         inverted = (size < 0).any(axis=1) & (boxes[:, 2:] > 0).all(axis=1)
         if inverted.sum() > max(len(boxes) / 3, len(boxes) > 1):
             raise MtcnnError(
-                f"{source}, {listing.place(int(inverted.argmax()))}: this format takes x1 y1 x2 y2, but its boxes only fit x y width height; convert them"
+                f"{source}, {listing.place(int(inverted.argmax()))}: this format takes x1 y1 x2 y2, "
+                "but its boxes only fit x y width height; convert them"
             )
     elif listing.given_as == "sizes" and (size > boxes[:, :2])[(size > 0).all(axis=1)].all():
         rows = [row for row in range(len(boxes)) if paths[listing.owners[row]]][:500]
@@ -64,7 +66,8 @@ def _check_convention(source: Path, listing: Listing, paths: list[str | None]) -
         outside = (boxes[rows, 2:] > 1.05 * limits).any(axis=1)
         if outside.sum() > len(rows) / 5 and (size[rows] <= limits + 1).all():
             raise MtcnnError(
-                f"{source}, {listing.place(rows[outside.argmax()])}: this format takes x y width height, but its boxes only fit x1 y1 x2 y2; convert them"
+                f"{source}, {listing.place(rows[outside.argmax()])}: this format takes x y width height, "
+                "but its boxes only fit x1 y1 x2 y2; convert them"
             )
 
 

@@ -1,5 +1,6 @@
 """Find the files that annotations name, also after the data set has moved or crossed from Windows."""
 
+import itertools
 import os
 import unicodedata
 from collections import Counter, defaultdict
@@ -54,14 +55,17 @@ def _as_written(folder: Path, names: Sequence[str]) -> list[str | None]:
     return [path if os.path.isfile(path) else None for path in paths]
 
 
+def shared_ending(a: str, b: str) -> int:
+    """How many last parts two paths have in common."""
+    pairs = zip(*(reversed(_key(path).replace("\\", "/").split("/")) for path in (a, b)), strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
 def _by_ending(name: str, by_name: dict[str, list[str]]) -> tuple[str | None, int]:
-    *parents, last = _key(name).split("/")
-
-    def shared_folders(path: str) -> int:
-        pairs = zip(reversed(parents), reversed(_key(path).split(os.sep)[:-1]), strict=False)
-        return next((depth for depth, (a, b) in enumerate(pairs) if a != b), len(parents))
-
-    ranked = sorted(((shared_folders(path), path) for path in by_name.get(last, ())), reverse=True)
+    folder, _, last = name.rpartition("/")
+    ranked = sorted(
+        ((shared_ending(folder, os.path.dirname(it)), it) for it in by_name.get(_key(last), ())), reverse=True
+    )
     if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
         raise MtcnnError(f"{name} could be {ranked[1][1]} or {ranked[0][1]}; say where the images are with --images")
     return (ranked[0][1], ranked[0][0]) if ranked else (None, 0)

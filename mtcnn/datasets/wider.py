@@ -1,14 +1,14 @@
 """WIDER FACE's text and MATLAB annotations, and RetinaFace's label.txt for the same images."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.datasets.listing import Listing
+from mtcnn.datasets.matlab import per_image, read_cells
 from mtcnn.datasets.text import counted_blocks, from_sizes, line_error, numbers, read_lines
-from mtcnn.errors import MtcnnError, require
+from mtcnn.errors import MtcnnError
 
 _INVALID = 7
 
@@ -43,31 +43,17 @@ def read_text_list(path: Path) -> Listing:
     )
 
 
-def load_mat(path: Path) -> Any:
-    scipy_io = require("scipy.io", "train")
-    try:
-        return scipy_io.loadmat(path)
-    except Exception as error:  # SciPy answers a damaged file with a dozen kinds of error.
-        raise MtcnnError(f"{path} is not a MATLAB file that can be read ({error})") from error
-
-
-def per_image(cells: Any) -> list[Array]:
-    """Flatten WIDER's cell of events, each a cell of images."""
-    return [image for event in cells.ravel() for image in event.ravel()]
-
-
 def read_mat(path: Path) -> Listing:
-    cells = load_mat(path)
+    (cells,) = read_cells([path], ["event_list", "file_list", "face_bbx_list", "invalid_label_list"])
     try:
-        events = zip(cells["event_list"].ravel(), cells["file_list"].ravel(), strict=True)
-        names = [f"{event[0]}/{name[0]}.jpg" for event, files in events for name in files.ravel()]
-        boxes = [faces.reshape(-1, 4) for faces in per_image(cells["face_bbx_list"])]
+        events = zip(cells["event_list"], cells["file_list"], strict=True)
+        names = [f"{event}/{name}.jpg" for (event,), files in events for (name,) in files]
+        boxes = [np.array(faces, float).reshape(-1, 4) for faces in per_image(cells["face_bbx_list"])]
         owners = np.repeat(np.arange(len(names)), [len(faces) for faces in boxes])
-        invalid = np.zeros(len(owners))
+        corners, invalid = from_sizes(np.concatenate(boxes)), np.zeros(len(owners))
         if "invalid_label_list" in cells:
-            invalid[:] = np.concatenate([flags.ravel() for flags in per_image(cells["invalid_label_list"])])
-        corners = from_sizes(np.concatenate(boxes).astype(float))
-    except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
+            invalid[:] = np.concatenate(per_image(cells["invalid_label_list"]))
+    except (KeyError, ValueError, TypeError) as error:
         raise MtcnnError(
             f"{path} is not WIDER's annotation file: it needs event_list, file_list and face_bbx_list"
         ) from error

@@ -38,7 +38,8 @@ class PackedNet:
         self.side, self.outputs = net.stage.crop_size, len(net.parameters["head.bias"])
         is_pnet = not net.stage.mined_by
         side, count = (pixels_across(TILE_WINDOWS), 1) if is_pnet else (self.side, CROPS_AT_ONCE)
-        blocks, plan = [], []
+        blocks: list[Array] = []
+        plan = []
         self.floats, self.entries, self.cost = count * side * side * PIXEL_STRIDE, count * side * side + 2 * MAX_SIDE, 0
         for layer in (*net.stage.layers, None):
             name, pool = (layer.name, layer.pool) if layer else ("head", 0)
@@ -88,7 +89,7 @@ def _for_kernels(image: Array) -> Array:
 
 
 def _checked_windows(windows: Array) -> Array:
-    windows = np.require(windows, np.float32, "CW")
+    windows = np.require(windows, np.float32, ["C", "W"])
     if windows.ndim != 2 or windows.shape[1] != 4:
         raise MtcnnError(f"expected (N, 4) boxes, not {windows.shape}")
     if not (np.isfinite(windows).all() and (windows[:, 2:] >= windows[:, :2]).all()):

@@ -56,7 +56,8 @@ def _footprints(origin: Tensor, step: Tensor, count: int) -> tuple[Tensor, Tenso
 
 def _resizer(origin: float, step: float, count: int, limit: int, device: torch.device) -> Tensor:
     """The (count, limit) matrix that resamples one axis."""
-    spans, length = _footprints(*torch.tensor([origin, step], dtype=torch.float64, device=device), count)
+    axis = torch.tensor([origin, step], dtype=torch.float64, device=device)
+    spans, length = _footprints(axis[0], axis[1], count)
     pixels = torch.arange(limit, device=device)
     return ((spans[:, 1:].minimum(pixels + 1) - spans[:, :1].maximum(pixels)).clamp(min=0) / length).float()
 
@@ -99,7 +100,7 @@ class TensorBackend:
 
     def __init__(self, nets: Sequence[DeviceNet], images: Tensor) -> None:
         self.nets, self.images = nets, images
-        # Sums over all pixels above and left, the images one under another. Read between entries, they give exact areas.
+        # Summed-area tables, one under another. Interpolated, they give exact sums over fractional boxes.
         sums = images.permute(3, 0, 1, 2).cumsum(2, dtype=torch.float64).cumsum_(3)
         self.sums = functional.pad(sums, (1, 0, 1, 0)).flatten(1, 2)[None]
 

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.boxes import long_sides
 from mtcnn.detection.detections import Detections
 
 GREEN = (40, 230, 80)
@@ -15,7 +14,8 @@ POINT_COLOURS = ((255, 60, 60), (60, 140, 255), (255, 230, 40), (255, 60, 220), 
 def draw_faces(image: Array, faces: Detections, colour: tuple[int, int, int] = GREEN, scores: bool = True) -> Array:
     """A copy of an RGB image with each face's box, score and landmarks."""
     picture = np.array(image)
-    for index, (box, side) in enumerate(zip(_pixels(faces.boxes), long_sides(faces.boxes).tolist(), strict=True)):
+    for index, box in enumerate(_pixels(faces.boxes)):
+        side = max(box[2] - box[0], box[3] - box[1])
         weight = min(max(round(side / 60), 1), 20)
         cv2.rectangle(picture, box[:2], box[2:], colour, weight)
         if scores and side >= 32:

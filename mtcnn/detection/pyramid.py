@@ -34,7 +34,8 @@ def pyramid(height: int, width: int, min_face: float, factor: float) -> list[Lev
     pixels = sum(pixels_across(level.columns) * pixels_across(level.rows) for level in levels)
     if pixels > MAX_PYRAMID_PIXELS:
         raise UsageError(
-            f"a {width}x{height} image at min face {min_face:g} and factor {factor:g} makes a pyramid of {pixels:,} pixels, "
+            f"a {width}x{height} image at min face {min_face:g} and factor {factor:g} makes a pyramid of {pixels:,} "
+            "pixels, "
             f"and the limit is {MAX_PYRAMID_PIXELS:,}; raise the min face or lower the factor"
         )
     return levels

@@ -12,8 +12,8 @@ from mtcnn.arrays import Array
 from mtcnn.boxes import areas, intersections, iou
 from mtcnn.datasets.dataset import Dataset, Photo
 from mtcnn.datasets.lists import read_ellipses
+from mtcnn.datasets.matlab import per_image, read_cells
 from mtcnn.datasets.text import from_sizes
-from mtcnn.datasets.wider import load_mat, per_image
 from mtcnn.detection.detections import Detections
 from mtcnn.errors import MtcnnError
 from mtcnn.evaluation.matching import Curve, Marks, mark
@@ -68,11 +68,12 @@ def _wider(source: Path, pairs: Pairs) -> Scores | None:
             "Easy, medium and hard need the authors' eval_tools folder beside the annotations; giving plain AP."
         )
         return None
-    truth = load_mat(folder / "wider_face_val.mat")
+    variables = ["file_list", "face_bbx_list", "gt_list", *(f"{name}_label_list" for name in WIDER_ATTRIBUTES)]
+    truth, *levels = read_cells([folder / f"wider_{name}_val.mat" for name in ("face", *LEVELS)], variables)
     try:
-        index = {str(name[0]): at for at, name in enumerate(per_image(truth["file_list"]))}
-        boxes = per_image(truth["face_bbx_list"])
-        lists = {level: per_image(load_mat(folder / f"wider_{level}_val.mat")["gt_list"]) for level in LEVELS}
+        index = {name: at for at, (name,) in enumerate(per_image(truth["file_list"]))}
+        boxes = [np.array(faces, float).reshape(-1, 4) for faces in per_image(truth["face_bbx_list"])]
+        lists = {level: per_image(cells["gt_list"]) for level, cells in zip(LEVELS, levels, strict=True)}
     except KeyError as error:
         raise MtcnnError(f"{folder} lacks {error}; unpack the authors' eval_tools again") from error
     if not all(stem(photo) in index for photo, _ in pairs):
@@ -82,7 +83,7 @@ def _wider(source: Path, pairs: Pairs) -> Scores | None:
         np.array([0, 0, 1, 1]),
     )  # The protocol counts both edges.
     overlaps = [
-        iou((found.boxes + inclusive)[:, None], from_sizes(boxes[row].astype(float)) + inclusive)
+        iou((found.boxes + inclusive)[:, None], from_sizes(boxes[row]) + inclusive)
         for row, (_, found) in zip(rows, pairs, strict=True)
     ]
     every = np.concatenate([found.scores for _, found in pairs]).astype(float)
@@ -105,7 +106,7 @@ def _recall_by_attribute(truth: Any, rows: list[int], marks: list[Marks]) -> dic
     for attribute, names in WIDER_ATTRIBUTES.items():
         if (cells := truth.get(f"{attribute}_label_list")) is not None:
             labels = per_image(cells)
-            values = np.concatenate([labels[row].ravel() for row in rows])[counted]
+            values = np.concatenate([labels[row] for row in rows])[counted]
             recalls[attribute] = {
                 name: round(float(found[values == at].mean()), 4) for at, name in enumerate(names) if at in values
             }

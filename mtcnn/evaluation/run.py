@@ -15,6 +15,7 @@ from mtcnn import __version__
 from mtcnn.arrays import Array
 from mtcnn.datasets.dataset import Dataset, Photo
 from mtcnn.datasets.json_formats import read_detections
+from mtcnn.datasets.locating import shared_ending
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.detector import Detector
 from mtcnn.errors import MtcnnError
@@ -105,9 +106,7 @@ def _same_image(path: Path, name: str, by_name: dict[str, list[Photo]]) -> Photo
     last = name.rpartition("/")[2]
     rivals = by_name.get(os.path.splitext(last)[0]) or by_name.get(last) or []
     ending = name if os.path.splitext(last)[1] else f"{name}.jpg"
-    shared = [
-        len(os.path.commonprefix([Path(photo.path).parts[::-1], tuple(ending.split("/")[::-1])])) for photo in rivals
-    ]  # noqa: RUF071
+    shared = [shared_ending(photo.path, ending) for photo in rivals]
     if shared.count(max(shared, default=0)) > 1:
         raise MtcnnError(f"{path}: {name} could be any of {len(rivals)} images of the data; write its folders too")
     return rivals[shared.index(max(shared))] if rivals else None

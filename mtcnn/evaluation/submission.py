@@ -22,7 +22,8 @@ def submission_files(dataset: Dataset, pairs: Pairs) -> dict[str, bytes]:
             f"{Path(photo.path).parent.name or 'images'}/{stem(photo)}.txt": _block(stem(photo), found)
             for photo, found in pairs
         }
-    by_name, files = {fddb_name(photo): found for photo, found in pairs}, defaultdict(bytes)
+    by_name = {fddb_name(photo): found for photo, found in pairs}
+    files: dict[str, bytes] = defaultdict(bytes)
     for fold in fold_files(dataset.source):
         for name in filter(by_name.__contains__, read_ellipses(fold)[0]):
             files[f"{fold.stem.removeprefix('FDDB-').removesuffix('-ellipseList')}-out.txt"] += _block(

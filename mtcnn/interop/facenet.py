@@ -1,7 +1,6 @@
 """facenet-pytorch's pnet.pt, rnet.pt and onet.pt, in both directions."""
 
 import io
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,7 @@ _HEADS = {
 
 def _trunk_names(stage: Stage) -> dict[str, str]:
     """Our name for each of the trunk's arrays -> theirs."""
-    names = {}
+    names: dict[str, str] = {}
     for number, layer in enumerate(stage.layers, 1):
         theirs = f"dense{number}" if layer.name == "dense" else layer.name
         names |= {f"{layer.name}.{part}": f"{theirs}.{part}" for part in ("weight", "bias")}
@@ -48,7 +47,7 @@ def _import_net(path: Path, stage: Stage) -> Net:
             parameters["dense.weight"] = dense.reshape(len(dense), 3, 3, -1).transpose(0, 3, 2, 1)
         else:
             parameters = from_inset_window(parameters)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, AttributeError, ValueError, IndexError) as error:
+    except Exception as error:  # PyTorch answers a damaged file with a dozen kinds of error.
         raise MtcnnError(f"{path} is not facenet-pytorch's {stage.name} ({type(error).__name__})") from error
     return foreign_net(stage, parameters, THRESHOLDS[stage.name], "facenet-pytorch", path)
 

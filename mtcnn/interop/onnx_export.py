@@ -48,7 +48,8 @@ def export_net(net: Net) -> dict[str, bytes]:
         head = add("Sigmoid", head, "probability") if name == "score" else head
         add("Flatten" if stage.mined_by else "Identity", head, name)
 
-    sides, grid = ([stage.crop_size] * 2, []) if stage.mined_by else (["height", "width"], ["rows", "columns"])
+    sides = (stage.crop_size, stage.crop_size) if stage.mined_by else ("height", "width")
+    grid = () if stage.mined_by else ("rows", "columns")
     graph = helper.make_graph(
         nodes,
         stage.name,

@@ -25,7 +25,9 @@ def _check_choice(name: str, value: object, choices: Sequence[object]) -> None:
 
 
 class MTCNN:
-    """Takes the arguments of either version. `weights_file` is a folder of our weights, and thresholds default to theirs."""
+    """Takes the arguments of either version. `weights_file` is a folder of our weights, and thresholds default to
+    theirs.
+    """
 
     def __init__(
         self,

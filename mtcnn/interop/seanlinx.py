@@ -20,7 +20,7 @@ _LIST_MAGIC, _ARRAY_V1, _ARRAY_V2 = 0x112, 0xF993FAC8, 0xF993FAC9
 
 def layer_names(stage: Stage) -> tuple[dict[str, str], tuple[str, ...]]:
     """Our name for each of the trunk's arrays -> theirs; and their heads."""
-    names = {}
+    names: dict[str, str] = {}
     for number, layer in enumerate(stage.layers, 1):
         theirs = "fc1" if layer.name == "dense" else layer.name
         names |= {f"{layer.name}.{part}": f"{theirs}_{part}" for part in ("weight", "bias")}

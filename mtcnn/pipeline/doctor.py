@@ -49,7 +49,8 @@ def examine(folder: WorkFolder) -> dict[str, Any]:
     }
     if "mtcnn" in {dist.name for dist in metadata.distributions()}:
         report["findings"].append(
-            "the PyPI package 'mtcnn' is installed in the same folder; run 'pip uninstall -y mtcnn mtcnn-cascade', then install mtcnn-cascade again"
+            "the PyPI package 'mtcnn' is installed in the same folder; run 'pip uninstall -y mtcnn mtcnn-cascade', "
+            "then install mtcnn-cascade again"
         )
     if placement is None:
         report["findings"].append("no engine can train here; detection needs none")

@@ -2,9 +2,11 @@
 
 import logging
 import shutil
-from dataclasses import asdict, dataclass, replace
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +24,9 @@ from mtcnn.stages import Stage
 from mtcnn.weights import Net, load_nets
 from mtcnn.workers import Workers
 
+if TYPE_CHECKING:
+    from mtcnn.training.placement import Placement
+
 log = logging.getLogger(__name__)
 
 SAMPLE = "built-in sample"
@@ -32,7 +37,7 @@ class PrepareOptions:
     limit: int | None = None
     min_face: float | None = None
     weights: Path | None = None
-    workers: Workers = Workers()
+    workers: Workers = field(default_factory=Workers)
     overwrite: bool = False
 
 
@@ -50,7 +55,8 @@ def load_run_data(folder: WorkFolder, given: RunSettings) -> RunData:
         settings = replace(settings, data=default_data)
     elif not settings.data and default_data and given.data is None:
         raise MtcnnError(
-            f"{folder.root} was started on the {SAMPLE}, but there is now a data folder; add --data data --overwrite, or use another --workdir"
+            f"{folder.root} was started on the {SAMPLE}, but there is now a data folder; "
+            "add --data data --overwrite, or use another --workdir"
         )
     if settings.data:
         log.info("Data: %s", ", ".join(settings.data))
@@ -66,7 +72,13 @@ def load_run_data(folder: WorkFolder, given: RunSettings) -> RunData:
     return RunData(settings, datasets)
 
 
-def prepare(stage: Stage, folder: WorkFolder, data: RunData, options: PrepareOptions) -> dict[str, Any]:
+def prepare(
+    stage: Stage,
+    folder: WorkFolder,
+    data: RunData,
+    options: PrepareOptions,
+    place: "Callable[[], Placement] | None" = None,
+) -> dict[str, Any]:
     preset, seed, path = data.settings.preset or "quick", data.settings.seed or 0, folder.store(stage.name)
     recipe = PRESETS[preset][stage.name].cropping
     recipe = replace(recipe, min_face=options.min_face or recipe.min_face)
@@ -102,11 +114,34 @@ def prepare(stage: Stage, folder: WorkFolder, data: RunData, options: PrepareOpt
     with StoreWriter(path, stage.crop_size, description) as writer:
         refuse_if_stale(partial_path(path), writer.manifest["inputs"], inputs)
         folder.remember(data.settings)
+        if recipe.scouted and not nets:
+            nets = [_train_scout(stage, folder, data, options, inputs, place)]
         cutter = Cutter(stage.crop_size, recipe, seed, Miner(nets, for_pnet=not stage.mined_by) if nets else None)
         fill_store(writer, photos, cutter, options.workers, f"{stage.name} crops")
         _check_classes(writer)
         writer.finish()
+    shutil.rmtree(folder.scouts, ignore_errors=True)
     return _report(path, writer.manifest)
+
+
+def _train_scout(
+    stage: Stage,
+    folder: WorkFolder,
+    data: RunData,
+    options: PrepareOptions,
+    inputs: dict[str, Any],
+    place: "Callable[[], Placement] | None",
+) -> Net:
+    """A quick run in a work folder of its own, named after its inputs so that it is never stale."""
+    from mtcnn.pipeline.train import TrainOptions, train
+    from mtcnn.training.placement import choose_placement
+
+    log.info("First training a quick %s, whose mistakes will be among the crops.", stage.name)
+    scout = WorkFolder(folder.scouts / f"{zlib.crc32(repr(inputs).encode()):08x}")
+    settings = replace(data.settings, preset="quick", init=None)
+    prepare(stage, scout, replace(data, settings=settings), replace(options, overwrite=False))
+    train(stage, scout, settings, TrainOptions(frequent=5000), place or choose_placement)
+    return load_nets(scout.weights, [stage.name])[0]
 
 
 def _training_photos(datasets: list[Dataset], limit: int | None, seed: int) -> list[Photo]:
@@ -136,7 +171,8 @@ def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None) -> list
         if not folder.has_net(earlier):
             first = "" if folder.store(earlier).exists() else f"{folder.command('prepare', earlier)} && "
             raise MtcnnError(
-                f"{stage.name}'s crops are mined with {earlier}, which is not trained yet; first run: {first}{folder.command('train', earlier)}"
+                f"{stage.name}'s crops are mined with {earlier}, which is not trained yet; first run: "
+                f"{first}{folder.command('train', earlier)}"
             )
     return load_nets(weights or folder.weights, stage.mined_by or ([stage.name] if weights else []))
 

@@ -124,7 +124,8 @@ def earlier_options(stage: Stage, folder: WorkFolder) -> TrainOptions:
         inputs = load_checkpoint(folder.checkpoint(stage.name)).inputs
     elif folder.has_net(stage.name):
         inputs = load_net(folder.weights, stage.name).provenance.get("inputs", {})
-    return TrainOptions(*(inputs.get(flag) for flag in SCHEDULE_FLAGS))
+    epochs, max_steps, batch_size, lr = map(inputs.get, SCHEDULE_FLAGS)
+    return TrainOptions(epochs, max_steps, batch_size, lr)
 
 
 def _open_store(stage: Stage, folder: WorkFolder) -> CropStore:
@@ -140,7 +141,8 @@ def _open_store(stage: Stage, folder: WorkFolder) -> CropStore:
     for earlier in stage.mined_by if manifest["mined_with_own_nets"] else ():
         if folder.has_net(earlier) and load_net(folder.weights, earlier).checksum != manifest["inputs"][earlier]:
             raise MtcnnError(
-                f"{path} was mined with an earlier {earlier}; first run: {folder.command('prepare', stage.name)} --overwrite"
+                f"{path} was mined with an earlier {earlier}; first run: "
+                f"{folder.command('prepare', stage.name)} --overwrite"
             )
     return CropStore(path)
 

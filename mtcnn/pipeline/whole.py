@@ -35,7 +35,7 @@ def run_pipeline(
             step = f"{verb}_{stage.name}"
             overwrite = overwriting and step not in done
             if verb == "prepare":
-                results[step] = prepare(stage, folder, data, replace(options, overwrite=overwrite))
+                results[step] = prepare(stage, folder, data, replace(options, overwrite=overwrite), lambda: placement)
             else:
                 schedule = TrainOptions(overwrite=True) if overwrite else earlier_options(stage, folder)
                 if flags := " ".join(f"{flag} {value}" for flag, value in schedule.flags.items() if value):

@@ -44,6 +44,10 @@ class WorkFolder:
     def sample(self) -> Path:
         return self.root / "sample"
 
+    @property
+    def scouts(self) -> Path:
+        return self.root / "scouts"
+
     def has_net(self, stage: str) -> bool:
         return weights_file(self.weights, stage).exists()
 
@@ -91,5 +95,6 @@ def refuse_if_stale(path: Path, made_with: dict[str, Any], wanted: dict[str, Any
     ]
     if changes:
         raise MtcnnError(
-            f"{path} was made with other inputs ({'; '.join(changes)}); add --overwrite to replace it, or use another --workdir"
+            f"{path} was made with other inputs ({'; '.join(changes)}); add --overwrite to replace it, "
+            "or use another --workdir"
         )

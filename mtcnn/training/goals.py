@@ -43,9 +43,15 @@ class Objective:
 
 @kernel
 def _fill(
-    targets: Array, rows: Array, mirrored: Array, hardest: float, soft: bool, box_weight: float, landmark_weight: float,
+    targets: Array,
+    rows: Array,
+    mirrored: Array,
+    hardest: float,
+    soft: bool,
+    box_weight: float,
+    landmark_weight: float,
     goals: Array,
-) -> None:  # fmt: skip
+) -> None:
     outputs = goals.shape[2] // 2
     for batch in range(len(rows)):
         kept = with_box = with_landmarks = 0

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from mtcnn.crops.store import CropStore
-from mtcnn.errors import require
 from mtcnn.recipes import Schedule
 from mtcnn.sheets import contact_sheet
 from mtcnn.stages import Stage
 from mtcnn.training.augmentation import draw_looks
+from mtcnn.training.board import Board
 from mtcnn.training.checkpoints import Checkpoint
 from mtcnn.training.engines import Engine
 from mtcnn.training.goals import Objective
@@ -100,9 +100,7 @@ def train_from_store(
         if rank.index:
             loop.run(batches, start.step)
             return None
-        board = stack.enter_context(
-            require("tensorboardX", "train").SummaryWriter(str(board_folder), purge_step=start.step + 1)
-        )
+        board = stack.enter_context(closing(Board(board_folder, start.step + 1)))
         verdicts = []
 
         def finite_state(step: int) -> State:
@@ -112,23 +110,17 @@ def train_from_store(
                 raise DivergedError(step)
             return state
 
-        def record(split: str, step: int, figures: dict[str, float]) -> None:
-            for name, value in figures.items():
-                board.add_scalar(f"{split}/{name}", value, step)
-
         def judge(step: int) -> None:
             verdict = validate(Net(job.model.stage, finite_state(step).parameters, 0.5), store, job.schedule.recall)
             log.info("Epoch[%d] %s", (step - 1) // loop.steps_per_epoch, format_figures(verdict.figures, "Validation-"))
-            record("validation", step, verdict.figures)
-            board.add_image(
-                "hardest_crops", contact_sheet(verdict.hardest, columns=16, side=48), step, dataformats="HWC"
-            )
+            board.add_figures("validation", step, verdict.figures)
+            board.add_picture("hardest_crops", step, contact_sheet(verdict.hardest, columns=16, side=48))
             verdicts.append(verdict)
 
         def save(step: int) -> None:
             if step < job.steps:
                 Checkpoint(finite_state(step), step, start.inputs).save(checkpoint_path)
 
-        loop.on_log, loop.on_epoch, loop.on_checkpoint = partial(record, "train"), judge, save
+        loop.on_log, loop.on_epoch, loop.on_checkpoint = partial(board.add_figures, "train"), judge, save
         loop.run(batches, start.step)
         return Outcome(finite_state(job.steps).parameters, verdicts[-1], loop.speeds)

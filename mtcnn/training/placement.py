@@ -65,7 +65,8 @@ def obstacle(engine: str, gpus: Sequence[Gpu]) -> str | None:
         return f"{engine} is not installed; {install_hint('mxnet-cu117' if gpus and engine == 'mxnet' else engine)}"
     if engine == "mxnet":
         if np.lib.NumpyVersion(np.__version__) >= "1.24.0":
-            return f'MXNet cannot run beside NumPy {np.__version__}; run: pip install "numpy<1.24" "opencv-python-headless<4.12"'
+            fix = 'pip install "numpy<1.24" "opencv-python-headless<4.12"'
+            return f"MXNet cannot run beside NumPy {np.__version__}; run: {fix}"
         if "WORLD_SIZE" in os.environ:
             return "torchrun starts PyTorch processes; use --engine torch"
         for gpu in gpus:
@@ -88,6 +89,7 @@ def obstacle(engine: str, gpus: Sequence[Gpu]) -> str | None:
 class Placement:
     engine: str
     devices: tuple[str, ...]  # "cpu", "cpu:1" or "cuda:0"
+    mixed_precision: bool = True
 
     def build(self, model: Model, state: State, looks: Array, share: Share) -> Engine:
         if self.engine == "mxnet":
@@ -97,10 +99,12 @@ class Placement:
         from mtcnn.training.engines.torch_engine import DeviceFedEngine, TorchEngine
 
         (device,) = self.devices
+        torch = require("torch", "torch")
+        precision = None if self.mixed_precision else torch.float32
         if device.startswith("cuda"):
-            return DeviceFedEngine(model, state, looks, device)
-        require("torch", "torch").set_num_threads(usable_cores())
-        return TorchEngine(model, state, looks, "cpu")
+            return DeviceFedEngine(model, state, looks, device, precision)
+        torch.set_num_threads(usable_cores())
+        return TorchEngine(model, state, looks, "cpu", precision)
 
 
 def choose_placement(engine: str = "auto", gpus: Sequence[int] = ()) -> Placement:
@@ -116,7 +120,7 @@ def choose_placement(engine: str = "auto", gpus: Sequence[int] = ()) -> Placemen
     if not gpus:
         # On a CPU, MXNet's scheduler thread and ours would each run a team of OpenMP threads, at half the speed.
         os.environ.setdefault("MXNET_ENGINE_TYPE", "NaiveEngine")
-    passed_over = []
+    passed_over: list[str] = []
     for name in ("mxnet", "torch") if engine == "auto" else (engine,):
         if (reason := obstacle(name, [cards[index] for index in gpus])) is None:
             placement = Placement(name, tuple(f"cuda:{index}" for index in gpus) or ("cpu",))

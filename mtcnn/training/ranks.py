@@ -9,8 +9,9 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from mtcnn.parallel import usable_cores
 from mtcnn.training.placement import Placement, configure_process
@@ -18,7 +19,8 @@ from mtcnn.training.placement import Placement, configure_process
 Result = TypeVar("Result")
 
 
-class Rank(NamedTuple):
+@dataclass(frozen=True)
+class Rank:
     index: int = 0
     count: int = 1
 
@@ -33,7 +35,7 @@ def run_on_ranks(work: Callable[[Placement, Rank], Result], placement: Placement
     if (rank := launched_rank()).count > 1:
         device = placement.devices[int(os.environ.get("LOCAL_RANK", "0")) % len(placement.devices)]
         _join("env://", rank, device)  # The group stays for the pipeline's later stages.
-        return work(Placement("torch", (device,)), rank)
+        return work(replace(placement, devices=(device,)), rank)
     if placement.engine == "mxnet" or len(placement.devices) == 1:
         return work(placement, Rank())
     with (
@@ -71,7 +73,7 @@ def _as_rank(work: Callable[[Placement, Rank], Result], placement: Placement, ad
     rank = Rank(index, len(placement.devices))
     _join(address, rank, placement.devices[index])
     try:
-        return work(Placement("torch", (placement.devices[index],)), rank)
+        return work(replace(placement, devices=(placement.devices[index],)), rank)
     finally:
         distributed.destroy_process_group()
 

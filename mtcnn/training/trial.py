@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,7 @@ def run_trial(
         os.environ.update(MXNET_EXEC_BULK_EXEC_TRAIN="0", MXNET_EXEC_BULK_EXEC_INFERENCE="0")
     share = job.share(placement, rank)
     engine = job.engine(placement, share, job.first_state())
+    batches: Iterator[Any]
     with ExitStack() as stack:
         if store_path:
             store = stack.enter_context(CropStore(store_path))

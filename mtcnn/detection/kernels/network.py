@@ -5,7 +5,6 @@ import numpy as np
 from mtcnn.arrays import Array
 from mtcnn.compiled import inner
 from mtcnn.detection.kernels.convolution import TILE_PIXELS, convolve, pool
-from mtcnn.detection.kernels.resample import PIXEL_STRIDE
 from mtcnn.stages import POOL_STRIDE
 
 # Columns of a plan, which has a row for each layer and one for the head.
@@ -16,18 +15,18 @@ KERNEL, INPUTS, STRIDE, POOL, WEIGHTS = range(5)
 def forward(plan: Array, packed: Array, count: int, height: int, width: int, buffers: Array, tables: Array) -> None:
     """Take `count` images from `buffers[0]`, and leave the head's output in `buffers[len(plan) % 2]`."""
     source, out, unpooled = buffers[0], buffers[1], buffers[2]
-    in_stride = np.intp(PIXEL_STRIDE)
+    in_stride = plan[0, INPUTS] + 1  # See PIXEL_STRIDE.
     for layer in range(len(plan)):
         side, stride, size = plan[layer, KERNEL], plan[layer, STRIDE], plan[layer, POOL]
         weights = packed[plan[layer, WEIGHTS] :]
-        taps = tables[0, : _list_taps(tables[0], side, plan[layer, INPUTS], width, in_stride)]
+        taps = tables[0][: _list_taps(tables[0], side, plan[layer, INPUTS], width, in_stride)]
         rows, columns = height - side + 1, width - side + 1
         pooled_rows, pooled_columns = rows, columns
         if size:
             pooled_rows, pooled_columns = (rows - size + 1) // POOL_STRIDE + 1, (columns - size + 1) // POOL_STRIDE + 1
         # Windows of two do not overlap, so a wide image can be pooled a row at a time, while it is in L1.
         band = 2 if size == 2 and columns > 32 and rows % 2 == 0 else rows
-        bases = tables[1, : _list_bases(tables[1], 1 if size else count, band, columns, height, width, in_stride)]
+        bases = tables[1][: _list_bases(tables[1], 1 if size else count, band, columns, height, width, in_stride)]
         for image in range(count if size else 1):
             for top in range(0, rows, band):
                 start = (image * height + top) * width * in_stride

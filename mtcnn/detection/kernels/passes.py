@@ -19,9 +19,18 @@ HIT_COLUMNS = 4 + _OUTPUTS + 1  # window, PNet's output, level
 
 @kernel
 def scan(
-    image: Array, tiles: Array, plan: Array, packed: Array, min_logit: float, counters: Array, hits: Array, spans: Array,
-    buffers: Array, tables: Array, work: Array,
-) -> None:  # fmt: skip
+    image: Array,
+    tiles: Array,
+    plan: Array,
+    packed: Array,
+    min_logit: float,
+    counters: Array,
+    hits: Array,
+    spans: Array,
+    buffers: Array,
+    tables: Array,
+    work: Array,
+) -> None:
     """Append the windows that pass to `hits`, and note each tile's first hit and count in `spans`.
 
     A row of `tiles` is x, y, step, columns and rows of windows, and the level.
@@ -35,7 +44,7 @@ def scan(
         columns, rows = int(tiles[tile, 3]), int(tiles[tile, 4])
         width, height = POOL_STRIDE * (columns - 1) + _WINDOW, POOL_STRIDE * (rows - 1) + _WINDOW
         resample(image, x, y, step, step, width, height, buffers[0], work, tables[0])
-        forward(plan, packed, np.intp(1), height, width, buffers, tables)
+        forward(plan, packed, np.intp(1), height, width, buffers, tables)  # type: ignore[arg-type]
         passed, count = tables[0], 0
         for cell in range(rows * columns):
             if outputs[np.uintp(cell * stride)] >= min_logit:
@@ -69,9 +78,18 @@ def in_tile_order(hits: Array, spans: Array, ordered: Array) -> None:
 
 @kernel
 def rescore(
-    image: Array, windows: Array, side: int, batch: int, plan: Array, packed: Array, counters: Array, results: Array,
-    buffers: Array, tables: Array, work: Array,
-) -> None:  # fmt: skip
+    image: Array,
+    windows: Array,
+    side: int,
+    batch: int,
+    plan: Array,
+    packed: Array,
+    counters: Array,
+    results: Array,
+    buffers: Array,
+    tables: Array,
+    work: Array,
+) -> None:
     """Cut the windows `batch` at a time, and write the net's output for each to `results`."""
     stride, outputs = plan[-1, STRIDE], buffers[len(plan) % 2]
     while True:

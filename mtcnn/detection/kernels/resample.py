@@ -38,9 +38,17 @@ def _shares(low: float, high: float, step: float, first: int, count: int, out: A
 
 @inner
 def resample(
-    image: Array, x: float, y: float, step_x: float, step_y: float, columns: int, rows: int, out: Array, work: Array,
+    image: Array,
+    x: float,
+    y: float,
+    step_x: float,
+    step_y: float,
+    columns: int,
+    rows: int,
+    out: Array,
+    work: Array,
     starts: Array,
-) -> None:  # fmt: skip
+) -> None:
     """Fill `out` with `rows` by `columns` pixels, each `step` source pixels wide, from the corner (x, y)."""
     height, width = image.shape[:2]
     line, row_shares, column_shares = work, work[3 * width + 2 * _RUN :], work[3 * width + 2 * _RUN + height :]
@@ -95,7 +103,7 @@ def _blend_rows(image: Array, first: int, count: int, left: int, span: int, shar
 
 @inner
 def resample_window(image: Array, window: Array, side: int, out: Array, work: Array, starts: Array) -> None:
-    x, y = np.float64(window[0]), np.float64(window[1])
+    x, y = window[0] * 1.0, window[1] * 1.0  # In double precision.
     resample(image, x, y, (window[2] - x) / side, (window[3] - y) / side, side, side, out, work, starts)
 
 

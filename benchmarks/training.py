@@ -1,0 +1,173 @@
+"""Cropping and training, beside the usual way of doing them."""
+
+import shutil
+import statistics
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+from common import MTCNN, main, run, show
+
+from mtcnn.crops.store import CropStore, StoreWriter
+from mtcnn.pipeline.doctor import drop_from_cache
+
+# The baseline's batch size, and enough steps for a few seconds.
+TRIALS = {"pnet": (512, 800), "rnet": (128, 400), "onet": (128, 100)}
+ROUNDS = 3
+
+
+def crops(args: Namespace) -> None:
+    run(*MTCNN, "prepare", "pnet", "--data", args.wider, "--workdir", args.scratch / "warm", "--limit", 2)
+    for limit in (200, 100_000):
+        plain = run(
+            sys.executable, args.baselines / "plain_training.py", "crops", args.wider, args.scratch / "files"
+        ).json
+        ours = run(
+            *MTCNN,
+            "prepare",
+            "pnet",
+            "--data",
+            args.wider,
+            "--workdir",
+            args.scratch / str(limit),
+            "--limit",
+            limit,
+            "--json",
+        )
+        rate = sum(ours.json["crops"].values()) / ours.seconds
+        ratio = rate / plain["crops_per_s"]
+        show(
+            f"prepare pnet, {ours.json['images']} images",
+            ratio >= 5,
+            crops_per_s=rate,
+            plain=plain["crops_per_s"],
+            ratio=ratio,
+            seconds=ours.seconds,
+        )
+        shutil.rmtree(args.scratch / "files")
+
+
+def _borrow_stores(args: Namespace) -> None:
+    (args.scratch / "crops").symlink_to((args.workdir / "crops").resolve())
+
+
+def _train(args: Namespace, stage: str, engine: str, *options: object, watch_memory: bool = False):
+    gpus = ["--gpus", 0] if args.device == "cuda" else []
+    command = ["train", stage, "--workdir", args.scratch, "--engine", engine, "--overwrite", "--json", *gpus, *options]
+    return run(*MTCNN, *command, watch_memory=watch_memory)
+
+
+def steps(args: Namespace) -> None:
+    """The median of alternating rounds, since a shared machine's speed drifts."""
+    _borrow_stores(args)
+    for engine in args.engines:
+        for stage, (batch, count) in TRIALS.items():
+            rounds, options = [], ["--batch-size", batch, "--max-steps", count * (20 if args.device == "cuda" else 1)]
+            for _ in range(ROUNDS):
+                plain = run(
+                    sys.executable,
+                    args.baselines / "plain_training.py",
+                    engine,
+                    stage,
+                    "--batch",
+                    batch,
+                    "--seconds",
+                    2,
+                    "--device",
+                    args.device,
+                )
+                stored = statistics.median(_train(args, stage, engine, *options).json["samples_per_s_by_epoch"])
+                shutil.rmtree(args.scratch / "weights")
+                synthetic = _train(args, stage, engine, *options, "--synthetic").json["samples_per_s"]
+                rounds.append((plain.json["samples_per_s"], stored, synthetic))
+            plain, stored, synthetic = np.median(rounds, axis=0)
+            met = stored / plain >= (5 if args.device == "cuda" else 2) and stored / synthetic >= 0.9
+            show(
+                f"{engine} {stage}, batch {batch}",
+                met,
+                from_store=stored,
+                plain=plain,
+                ratio=stored / plain,
+                of_synthetic=stored / synthetic,
+            )
+    for batch in (4096, 16384, 65536) if args.device == "cuda" else ():
+        speeds = _train(args, "pnet", "torch", "--batch-size", batch, "--epochs", 20).json["samples_per_s_by_epoch"]
+        show(f"torch pnet, batch {batch}", statistics.median(speeds) > 2e6, from_store=statistics.median(speeds))
+
+
+def _copy_store(source: Path, destination: Path, records: int) -> None:
+    """So many records of a store, repeated if need be."""
+    with CropStore(source) as store:
+        description = {name: value for name, value in store.manifest.items() if name not in ("counts", "finished")}
+        with StoreWriter(destination, store.crop_size, description) as writer:
+            for first in range(0, records, 64):
+                chosen = [record % (store.records("train") - 1) for record in range(first, min(first + 64, records))]
+                writer.append(
+                    {
+                        "train": tuple(
+                            np.concatenate([read("train", it) for it in chosen])
+                            for read in (store.pixels, store.targets)
+                        )
+                    },
+                    {},
+                )
+            writer.finish()
+
+
+def cold(args: Namespace) -> None:
+    for stage, records in {"pnet": 400, "rnet": 160, "onet": 160}.items():
+        store = args.scratch / "crops" / f"{stage}.lmdb"
+        _copy_store(args.workdir / "crops" / store.name, store, records)
+        drop_from_cache(store / "data.mdb")
+        first, second = _train(args, stage, args.engines[0], "--epochs", 2, "--batch-size", TRIALS[stage][0]).json[
+            "samples_per_s_by_epoch"
+        ]
+        shutil.rmtree(args.scratch / "weights")
+        show(
+            f"{args.engines[0]} {stage}, cold store",
+            first >= 0.9 * second,
+            first_epoch=first,
+            second=second,
+            ratio=first / second,
+        )
+
+
+def memory(args: Namespace) -> None:
+    store = args.scratch / "crops" / "pnet.lmdb"
+    _copy_store(args.workdir / "crops" / store.name, store, 9900)
+    for engine in args.engines:
+        peak = _train(args, "pnet", engine, "--max-steps", 1500, "--batch-size", 2048, watch_memory=True).anonymous_mb
+        show(
+            f"{engine}, large store", peak < 1500, store_gb=(store / "data.mdb").stat().st_size / 1e9, anonymous_mb=peak
+        )
+
+
+def pipeline(args: Namespace) -> None:
+    """It fills --workdir, which the other parts need."""
+    whole = run(
+        *MTCNN,
+        "pipeline",
+        "--data",
+        args.wider,
+        "--workdir",
+        args.workdir,
+        "--engine",
+        args.engines[0],
+        "--overwrite",
+        watch_memory=True,
+    )
+    run(*MTCNN, "detect", *args.dev, "--weights", args.workdir / "weights", "--out", args.scratch / "found.jsonl")
+    scores = run(sys.executable, args.baselines / "score_wider.py", args.wider, args.scratch / "found.jsonl").json
+    met = whole.seconds <= 1800 and whole.anonymous_mb <= 4000 and scores["easy"] >= 0.7 and scores["medium"] >= 0.65
+    show(
+        f"quick pipeline on {args.engines[0]}",
+        met,
+        minutes=whole.seconds / 60,
+        anonymous_mb=whole.anonymous_mb,
+        **scores,
+    )
+
+
+if __name__ == "__main__":
+    main(__doc__, {part.__name__: part for part in (pipeline, crops, steps, cold, memory)})

@@ -1,0 +1,110 @@
+import importlib.util
+import json
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from mtcnn import Detector, cli
+from mtcnn.datasets.sample import portraits, write_sample
+from mtcnn.training.placement import configure_process
+
+ROOT = Path(__file__).parent.parent
+ENGINES = [name for name in ("mxnet", "torch") if importlib.util.find_spec(name)]
+needs_mxnet = pytest.mark.skipif("mxnet" not in ENGINES, reason="MXNet does not run on this Python")
+
+os.environ |= {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+}
+configure_process()
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+class Ended(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def fails(self, *words, status=1):
+        assert self.status == status, self.err
+        assert "Traceback" not in self.err
+        last = self.err.strip().splitlines()[-1]
+        assert all(word in last for word in words), last
+        return True
+
+
+def spawn(*args, cwd=None, env=None):
+    """Python in a process of its own."""
+    done = subprocess.run(
+        [sys.executable, *map(str, args)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    return Ended(done.returncode, done.stdout, done.stderr)
+
+
+@pytest.fixture
+def mtcnn(capsys, tmp_path, monkeypatch):
+    """The real command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+
+    def run(*args):
+        capsys.readouterr()
+        try:
+            status = cli.main([str(arg) for arg in args])
+        except SystemExit as stop:
+            status = stop.code
+        finally:
+            logging.disable(logging.NOTSET)
+            logging.getLogger("mtcnn").handlers.clear()
+            logging.getLogger("mtcnn").setLevel(logging.NOTSET)
+        return Ended(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    return write_sample(tmp_path_factory.mktemp("sample")).parent
+
+
+@pytest.fixture(scope="session")
+def astronaut():
+    return portraits()[0]
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return Detector()
+
+
+@pytest.fixture(scope="session")
+def toy_run(tmp_path_factory):
+    """A folder in which the six scripts have run on the built-in sample. Tests copy it before they change it."""
+    folder = tmp_path_factory.mktemp("toy")
+    logs = {}
+    for stage, steps in {"pnet": 400, "rnet": 120, "onet": 100}.items():
+        for script, *options in (
+            [f"prepare_data/gen_{stage}.py", "--limit", 60],
+            [f"train/train_{stage}.py", "--gpus", 0, "--max-steps", steps],
+        ):
+            logs[script] = spawn(ROOT / script, *options, cwd=folder)
+            assert logs[script].status == 0, logs[script].err
+    return folder, logs

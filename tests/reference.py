@@ -1,0 +1,96 @@
+"""Slow and plain twins of the fast code, in float64."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from mtcnn.stages import STAGES
+from mtcnn.weights import Net
+
+
+def random_net(name, seed=0):
+    """Slopes of either sign, as in the paper's weights."""
+    rng, stage = np.random.default_rng(seed), STAGES[name]
+    shapes = stage.shapes(landmarks=name == "onet")
+    arrays = {
+        key: rng.normal(0, 1.2 / np.sqrt(np.prod(shape[1:])) if shape[1:] else 0.3, shape)
+        for key, shape in shapes.items()
+    }
+    return Net(stage, {key: array.astype(np.float32) for key, array in arrays.items()}, 0.5)
+
+
+def features(stage, parameters, x):
+    """(N, H, W, 3) normalised pixels -> the head's input. PReLU comes before pooling, as in the paper."""
+    for layer in stage.layers:
+        windows = sliding_window_view(x, (layer.kernel,) * 2, axis=(1, 2))
+        x = np.tensordot(windows, parameters[f"{layer.name}.weight"].astype(float), ((3, 4, 5), (1, 2, 3)))
+        x = x + parameters[f"{layer.name}.bias"]
+        x = np.where(x > 0, x, x * parameters[f"{layer.name}.slope"])
+        if layer.pool:
+            x = np.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0)), constant_values=-np.inf)
+            x = sliding_window_view(x, (layer.pool,) * 2, axis=(1, 2))[:, ::2, ::2].max(axis=(4, 5))
+    return x
+
+
+def forward(stage, parameters, x):
+    return features(stage, parameters, x) @ parameters["head.weight"][:, :, 0, 0].T + parameters["head.bias"]
+
+
+def normalise(pixels):
+    return (pixels - 127.5) / 128
+
+
+def resample(image, x, y, step_x, step_y, columns, rows):
+    def shares(origin, step, count, limit):
+        centres, reach, pixels = origin + (np.arange(count)[:, None] + 0.5) * step, max(step, 1) / 2, np.arange(limit)
+        return (np.minimum(centres + reach, pixels + 1) - np.maximum(centres - reach, pixels)).clip(0) / (2 * reach)
+
+    vertical, horizontal = shares(y, step_y, rows, image.shape[0]), shares(x, step_x, columns, image.shape[1])
+    return np.einsum("ay,yxc,bx->abc", vertical, image.astype(float), horizontal, optimize=True)
+
+
+def cut(image, windows, side):
+    return np.array(
+        [
+            resample(image, x1, y1, (x2 - x1) / side, (y2 - y1) / side, side, side)
+            for x1, y1, x2, y2 in windows.astype(float)
+        ]
+    )
+
+
+def nms(boxes, scores, overlap, groups=None, of_smaller=False):
+    boxes, kept = np.asarray(boxes, float), []
+    groups = np.zeros(len(boxes)) if groups is None else groups
+    area = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    for index in np.argsort(-scores, kind="stable"):
+        shared = (
+            (np.minimum(boxes[kept, 2:], boxes[index, 2:]) - np.maximum(boxes[kept, :2], boxes[index, :2]))
+            .clip(0)
+            .prod(axis=1)
+        )
+        whole = np.minimum(area[kept], area[index]) if of_smaller else area[kept] + area[index] - shared
+        if not ((shared > overlap * whole) & (groups[kept] == groups[index])).any():
+            kept.append(index)
+    return kept
+
+
+def loss(stage, outputs, targets, hardest=0.7, soft=False):
+    """The loss, its gradient by the outputs, and which samples the class loss kept. `targets` are as stored."""
+    kinds, logits = targets[:, 15], outputs[:, 0]
+    labels = np.where(kinds == 1, (targets[:, 0] - 0.3) / 0.35, kinds >= 2)
+    probability, kept = 1 / (1 + np.exp(-logits)), np.zeros(len(outputs), bool)
+    for first in range(0, len(outputs), 32):
+        rows = first + np.flatnonzero(soft | (kinds[first : first + 32] != 1))
+        kept[rows[np.argsort(-np.abs(probability - labels)[rows])[: int(hardest * len(rows) + 0.5)]]] = True
+    total, gradient = (
+        (np.logaddexp(0, logits) - logits * labels)[kept].sum() / max(kept.sum(), 1),
+        np.zeros_like(outputs),
+    )
+    gradient[kept, 0] = (probability - labels)[kept] / max(kept.sum(), 1)
+    for span, weight in [(slice(1, 5), stage.box_weight), (slice(5, 15), stage.landmark_weight)][
+        : 1 + (outputs.shape[1] > 5)
+    ]:
+        rows = (kinds != 0) & np.isfinite(targets[:, span.start])
+        errors, share = (outputs[:, span] - targets[:, span])[rows], weight / max(rows.sum(), 1)
+        total += share * np.where(np.abs(errors) < 0.05, errors**2 / 0.1, np.abs(errors) - 0.025).sum()
+        gradient[rows, span] = share * np.clip(errors / 0.05, -1, 1)
+    return total, gradient, kept

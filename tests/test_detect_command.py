@@ -1,0 +1,127 @@
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from mtcnn.batch import run, video
+from mtcnn.detection import cuda
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+@pytest.fixture
+def photos(mtcnn, astronaut):
+    for name, image in {
+        "a/1.jpg": astronaut.image,
+        "b/1.jpg": astronaut.image[:, ::-1],
+        "b/空 白.png": astronaut.image * 0,
+    }.items():
+        Path("in", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(Path("in", name))
+
+
+def write_clip(path, image, frames):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, (320, 240))
+    for shift in range(frames):
+        writer.write(np.ascontiguousarray(image[:240, shift % 150 :, ::-1][:, :320]))
+    writer.release()
+
+
+def test_a_folder_with_one_broken_image(photos, mtcnn):
+    Path("in/a/0.jpg").write_bytes(b"broken")
+    ended = mtcnn("detect", "in", "--out", "found.jsonl", "--draw", "in/drawn", "--crops", "faces")
+    assert ended.status == 1
+    assert "a/0.jpg" in ended.err
+    found = lines("found.jsonl")
+    assert [(line["image"], bool(line["faces"])) for line in found] == [
+        ("in/a/1.jpg", True),
+        ("in/b/1.jpg", True),
+        ("in/b/空 白.png", False),
+    ]
+    assert set(found[0]["faces"][0]) == {"box", "score", "landmarks"}
+    assert Image.open("faces/a/1_0.jpg").size == Image.open("faces/b/1_0.jpg").size == (112, 112)
+    assert Path("in/drawn/a/1.jpg").read_bytes() != Path("in/drawn/b/1.jpg").read_bytes()
+    assert mtcnn("detect", "in", "--out", "found.jsonl", "--draw", "in/drawn", "--crops", "faces").status == 1
+    assert lines("found.jsonl") == found
+
+
+def test_results_go_to_stdout_unless_they_are_saved(photos, mtcnn):
+    (record,) = map(json.loads, mtcnn("detect", "in/a/1.jpg").out.splitlines())
+    assert mtcnn("detect", "in/a/1.jpg", "--json").json["detections"] == [record]
+
+
+def test_inputs_and_finished_results_are_safe(photos, mtcnn):
+    before = Path("in/a/1.jpg").read_bytes()
+    assert mtcnn("detect", "in/a/1.jpg", "--draw", "in/a", "--overwrite").fails("is an input")
+    assert mtcnn("detect", "in/a/1.jpg", "--out", "in/a/1.jpg", "--overwrite").fails("is an input")
+    assert mtcnn("detect", "in", "--draw", "in").fails("both an input and an output", status=2)
+    assert Path("in/a/1.jpg").read_bytes() == before
+    assert mtcnn("detect", "in", "--out", "found.jsonl").status == 0
+    assert "already done" in mtcnn("detect", "in", "--out", "found.jsonl").err
+    assert mtcnn("detect", "in", "--out", "found.jsonl", "--min-face", 300).fails("--overwrite")
+    assert mtcnn("detect", "in/a", "--out", "found.jsonl", "--overwrite").status == 0
+    assert len(lines("found.jsonl")) == 1
+    assert mtcnn("detect", "in/a/1.jpg", "--draw", "drawn").status == 0
+    assert mtcnn("detect", "in/b/空 白.png", "--draw", "drawn").status == 0
+    assert mtcnn("detect", "in/b/1.jpg", "--draw", "drawn").fails("--overwrite")
+
+
+def test_wrong_usage_and_missing_things(photos, mtcnn):
+    assert mtcnn("detect", "in", "--factor", 1).fails("factor", status=2)
+    assert mtcnn("detect", "gone.jpg").fails("gone.jpg")
+    assert mtcnn("detect", "gone.mp4").fails("gone.mp4")
+    assert mtcnn("detect", "in", "--weights", "in").fails("pnet.safetensors")
+    assert mtcnn("detect", "in", "--device", "cuda").fails("no GPU")
+
+
+def test_the_batched_device_path_writes_the_same_lines(photos, mtcnn, monkeypatch):
+    Path("in/a/2.jpg").write_bytes(b"broken")
+    mtcnn("detect", "in", "--out", "cpu.jsonl")
+    monkeypatch.setattr(cuda, "find_device", lambda name: torch.device("cpu"))
+    assert mtcnn("detect", "in", "--out", "device.jsonl", "--device", "cuda").status == 1
+    for ours, theirs in zip(lines("cpu.jsonl"), lines("device.jsonl"), strict=True):
+        assert ours["image"] == theirs["image"]
+        np.testing.assert_allclose(*([face["box"] for face in line["faces"]] for line in (ours, theirs)), atol=0.05)
+
+
+def test_a_video_goes_on_after_an_interruption(mtcnn, astronaut, monkeypatch):
+    write_clip("clip.mp4", astronaut.image, 12)
+    command = ["detect", "clip.mp4", "--out", "found.jsonl", "--draw", "drawn", "--crops", "faces", "--margin", 0.1]
+    assert mtcnn(*command).status == 0
+    whole, drawn = lines("found.jsonl"), Path("drawn/clip.mp4").read_bytes()
+    assert [line["frame"] for line in whole] == list(range(12))
+    assert whole[0]["faces"][0]["box"][0] - whole[11]["faces"][0]["box"][0] == pytest.approx(11, abs=6)
+    assert cv2.VideoCapture("drawn/clip.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 12
+
+    def interrupted(self, record, real=run.Run._count):
+        if record["frame"] == 6:
+            raise KeyboardInterrupt
+        real(self, record)
+
+    shutil.rmtree("drawn")
+    with monkeypatch.context() as patch:
+        patch.setattr(run.Run, "_count", interrupted)
+        assert mtcnn(*command, "--overwrite").status == 130
+    with open("found.jsonl.partial", "a") as journal:
+        journal.write('{"image": "cli')
+    assert mtcnn(*command).status == 0
+    assert (lines("found.jsonl"), Path("drawn/clip.mp4").read_bytes()) == (whole, drawn)
+
+
+def test_a_camera_runs_until_its_window_is_closed(mtcnn, astronaut, monkeypatch):
+    write_clip("feed.mp4", astronaut.image, 12)
+    shown = []
+    monkeypatch.setattr(
+        cv2, "VideoCapture", lambda source, real=cv2.VideoCapture: real("feed.mp4" if source == 0 else source)
+    )
+    monkeypatch.setattr(video.LiveWindow, "show", lambda self, frame: shown.append(frame) or len(shown) < 5)
+    assert mtcnn("detect", 0, "--out", "found.jsonl", "--draw", "drawn").status == 0
+    assert len(lines("found.jsonl")) == 5
+    assert Path("drawn/camera0.mp4").exists()
