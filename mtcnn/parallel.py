@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
@@ -44,7 +44,7 @@ def in_order(submit: Callable[[Item], Any], items: Iterable[Item], in_flight: in
 
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 4
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     with ThreadPoolExecutor(workers, "mtcnn") as pool:
         yield from in_order(lambda item: pool.submit(function, item), items, ahead * workers)
 

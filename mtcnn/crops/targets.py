@@ -13,6 +13,7 @@ UNUSED = -1
 NEGATIVE_BELOW, PART_FROM, POSITIVE_FROM = 0.3, 0.4, 0.65
 # A window this far inside an ignored box may show one of a crowd's faces.
 INSIDE_IGNORED = 0.3
+PAIRS_AT_ONCE = 100_000
 
 # Columns of a target row. The first 15 line up with a net's outputs: IoU, box offsets, landmarks, NaN where unknown.
 IOU, CLASS, FACE_SIZE, COLUMNS = 0, 15, 16, 17
@@ -24,7 +25,10 @@ def label_windows(windows: Array, photo: Photo, trainable: Array) -> Array:
     targets[:, [IOU, FACE_SIZE]], targets[:, CLASS] = 0, NEGATIVE
     if not len(photo.boxes):
         return targets
-    nearest, overlap, in_ignored = _nearest_faces(windows, photo)
+    parts = np.array_split(windows, len(windows) * len(photo.boxes) // PAIRS_AT_ONCE + 1)
+    nearest, overlap, in_ignored = map(
+        np.concatenate, zip(*(_nearest_faces(part, photo) for part in parts), strict=True)
+    )
     kinds = np.where(
         trainable[nearest] & (overlap >= PART_FROM), np.where(overlap >= POSITIVE_FROM, POSITIVE, PART), UNUSED
     )

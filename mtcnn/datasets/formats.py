@@ -54,7 +54,7 @@ def _format_of_file(path: Path) -> str:
     if not (lines := read_lines(path, _PEEK)):
         raise MtcnnError(f"{path} is empty")
     first, second = lines[0].text, lines[1].text if len(lines) > 1 else ""
-    if first[0] in "{[":
+    if first[0] in "{[" or path.suffix.lower() == ".json":
         return "detections" if '"faces"' in first and '"images"' not in first else "COCO"
     if first[0] == "#":
         return "RetinaFace"

@@ -12,7 +12,7 @@ from mtcnn.images import SUFFIXES, images_under
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Path]) -> list[str | None]:
@@ -21,21 +21,23 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
     Names are tried as written in the one of `folders` that holds most of them. Any left over are looked for by the
     longest matching end of their path, whatever the letter case: in that folder, or if it held none, in `searched`.
     """
-    names = [name.replace("\\", "/") for name in names]
+    names = [name.strip().replace("\\", "/") for name in names]
     probes = names[:: len(names) // 200 + 1]
     home = max(folders, key=lambda folder: sum(map(bool, _as_written(folder, probes))))
     found = _as_written(home, names)
     if None not in found:
         return found
+    spelt = {_key(name): path for name, path in zip(names, found, strict=True) if path}
+    found = [path or spelt.get(_key(name)) for name, path in zip(names, found, strict=True)]
     by_name: dict[str, list[str]] = defaultdict(list)
     roots = [home] if any(found) and home not in (Path.cwd(), *searched[0].parents) else searched
     for path in {path for root in roots for path in images_under(root)} - set(found):
-        name = _key(os.path.basename(path))
+        name = _key(os.fsencode(os.path.basename(path)).decode(errors="replace"))  # UTF-8, whatever the locale.
         by_name[name].append(path)
         by_name[name.rpartition(".")[0]].append(path)
     if not by_name:
         return found
-    guesses = {name: _by_ending(name, by_name) for name, path in zip(names, found, strict=True) if path is None}
+    guesses = {_key(name): _by_ending(name, by_name) for name, path in zip(names, found, strict=True) if path is None}
     # In a partial copy, a/1.jpg and b/1.jpg may both end like the one 1.jpg that is there: the closer name gets it.
     closest: dict[str | None, int] = defaultdict(int)
     for guess, depth in guesses.values():
@@ -45,7 +47,7 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
         if claims > 1:
             rivals = " and ".join([name for name in winners if winners[name] == path][:2])
             raise MtcnnError(f"both {rivals} could be {path}; restore the folders, or correct the names")
-    return [path or winners.get(name) for name, path in zip(names, found, strict=True)]
+    return [path or winners.get(_key(name)) for name, path in zip(names, found, strict=True)]
 
 
 def _as_written(folder: Path, names: Sequence[str]) -> list[str | None]:

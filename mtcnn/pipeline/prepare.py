@@ -98,12 +98,10 @@ def prepare(
     if options.overwrite:
         # The earlier store stays until the new one is whole. An unfinished one goes on only if nothing has changed.
         _drop_partial_unless(path, inputs)
-    elif path.exists() and not partial_path(path).exists():
-        with CropStore(path) as store:
-            refuse_if_stale(path, store.manifest["inputs"], inputs)
+    elif manifest := _finished_manifest(path, inputs):
         log.info("%s is already done; --overwrite makes it again.", path)
         folder.remember(data.settings)
-        return _report(path, store.manifest)
+        return _report(path, manifest)
     description = {
         "stage": stage.name,
         "inputs": inputs,
@@ -175,6 +173,20 @@ def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None) -> list
                 f"{first}{folder.command('train', earlier)}"
             )
     return load_nets(weights or folder.weights, stage.mined_by or ([stage.name] if weights else []))
+
+
+def _finished_manifest(path: Path, inputs: dict[str, Any]) -> dict[str, Any] | None:
+    """None if there is work to do. A store that does not fit is an error, unless its replacement is under way."""
+    if not path.exists():
+        return None
+    try:
+        with CropStore(path) as store:
+            refuse_if_stale(path, store.manifest["inputs"], inputs)
+    except MtcnnError:
+        if partial_path(path).exists():
+            return None
+        raise
+    return store.manifest
 
 
 def _drop_partial_unless(path: Path, inputs: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from mtcnn.files import write_whole
@@ -35,7 +36,11 @@ def run_pipeline(
             step = f"{verb}_{stage.name}"
             overwrite = overwriting and step not in done
             if verb == "prepare":
-                results[step] = prepare(stage, folder, data, replace(options, overwrite=overwrite), lambda: placement)
+                # PNet has no earlier net to mine with, but the one that it starts from will do.
+                miner = Path(data.settings.init) if data.settings.init and not stage.mined_by else None
+                results[step] = prepare(
+                    stage, folder, data, replace(options, overwrite=overwrite, weights=miner), lambda: placement
+                )
             else:
                 schedule = TrainOptions(overwrite=True) if overwrite else earlier_options(stage, folder)
                 if flags := " ".join(f"{flag} {value}" for flag, value in schedule.flags.items() if value):

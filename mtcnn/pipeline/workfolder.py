@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class RunSettings:
-    """What later commands inherit. None means not given; an empty `data` means the built-in sample."""
+    """Later commands inherit all but `init`. None means not given; an empty `data` means the built-in sample."""
 
     data: list[str] | None = None
     images: str | None = None
@@ -77,6 +77,7 @@ class WorkFolder:
         return settings
 
     def remember(self, settings: RunSettings) -> None:
+        settings = replace(settings, init=None)  # Starting weights bring a licence, so they are never implied.
         if settings != self.remembered():
             write_whole(
                 self.root / "run.json",

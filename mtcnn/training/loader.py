@@ -6,6 +6,7 @@ trains some of the groups reads only their share.
 """
 
 from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -83,11 +84,11 @@ class Loader:
         length = epochs.batches_per_window
         at_once = max(block_pixels // (self.share.count * self.share.per_device * self.store.crop_size**2), 1)
         numbers = range(start // length, -(-stop // length))
-        windows = thread_map(lambda number: self._window(epochs, number, resident), numbers, workers=1, ahead=2)
-        for number, window in zip(numbers, windows, strict=True):
-            last = min(stop - number * length, length)
-            for first in range(max(start - number * length, 0), last, at_once):
-                yield Block(window.crops, *(array[first : min(first + at_once, last)] for array in window[1:]))
+        with closing(thread_map(lambda it: self._window(epochs, it, resident), numbers, workers=1, ahead=2)) as windows:
+            for number, window in zip(numbers, windows, strict=True):
+                last = min(stop - number * length, length)
+                for first in range(max(start - number * length, 0), last, at_once):
+                    yield Block(window.crops, *(array[first : min(first + at_once, last)] for array in window[1:]))
 
     def _window(self, epochs: Epochs, number: int, resident: bool) -> Block:
         epoch, index = divmod(number, epochs.windows)
