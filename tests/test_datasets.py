@@ -165,3 +165,32 @@ def test_check_combines_data_sets_and_prepare_takes_them(mtcnn):
     assert Path(result["sheet"]).exists()
     assert min(mtcnn("prepare", "pnet", *data, "--json").json["crops"].values()) > 0
     assert mtcnn("prepare", "pnet", "--data", "two", "--workdir", "alone", "--json").json["crops"]["negative"] > 0
+
+
+@pytest.mark.parametrize("layout", ["yaml lists", "darknet", "voc"])
+def test_listed_parts_stay_apart(tmp_path, layout):
+    (formats.voc if layout == "voc" else formats.yolo_bare)(tmp_path, BOXES)
+    home, line = {
+        "yaml lists": ("lists", "/content/images/train/{}.jpg"),
+        "darknet": ("", "data/images/train/{}.jpg"),
+        "voc": ("ImageSets/Main", "{}"),
+    }[layout]
+    for part, name in {"train": "a 1", "test": "ü"}.items():
+        save(tmp_path / home / f"{part}.txt", [line.format(name)])
+    if layout == "yaml lists":
+        save(tmp_path / "data.yaml", ["train: lists/train.txt", "test: lists/test.txt", "names: [face]"])
+    assert [
+        [len(photo.boxes) for photo in load_dataset(tmp_path, split=split).photos] for split in ("train", "val")
+    ] == [[2], [1]]
+
+
+def test_yolo_labels_in_a_folder_of_their_own(tmp_path):
+    images(tmp_path / "photos/train_station", ["a.jpg", "b.jpg"])
+    images(tmp_path / "photos/airport", ["c.jpg"])
+    for name in ("a.txt", "c.jpg.txt", "lost.txt"):
+        save(tmp_path / "Labels" / name, ["0 0.5 0.5 0.2 0.4"])
+    for dataset in (load_dataset(tmp_path), load_dataset(tmp_path / "Labels", images=tmp_path / "photos")):
+        assert [len(photo.boxes) for photo in dataset.photos] == [1, 1, 0]
+        assert dataset.dropped == {"label files that match no image": 1}
+    with pytest.raises(MtcnnError, match="labelled data set"):
+        load_dataset(tmp_path / "photos")

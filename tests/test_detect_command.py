@@ -111,6 +111,7 @@ def test_a_video_goes_on_after_an_interruption(mtcnn, astronaut, monkeypatch):
         assert mtcnn(*command, "--overwrite").status == 130
     with open("found.jsonl.partial", "a") as journal:
         journal.write('{"image": "cli')
+    assert mtcnn(*command, "--min-face", 30).fails("interrupted run")
     assert mtcnn(*command).status == 0
     assert (lines("found.jsonl"), Path("drawn/clip.mp4").read_bytes()) == (whole, drawn)
 
@@ -125,3 +126,9 @@ def test_a_camera_runs_until_its_window_is_closed(mtcnn, astronaut, monkeypatch)
     assert mtcnn("detect", 0, "--out", "found.jsonl", "--draw", "drawn").status == 0
     assert len(lines("found.jsonl")) == 5
     assert Path("drawn/camera0.mp4").exists()
+
+
+def test_a_crop_never_lands_on_another_file(photos, mtcnn):
+    shutil.copy("in/a/1.jpg", "in/a/1_1.jpg")
+    assert mtcnn("detect", "in/a/1.jpg", "in/a/1_1.jpg", "--crops", "in/a", "--overwrite").fails("1_1.jpg is an input")
+    assert mtcnn("detect", "in/a/1.jpg", "--crops", "in/a").fails("1_1.jpg exists")

@@ -40,6 +40,8 @@ def test_plain_ap_counts_duplicates_as_false(mtcnn):
     assert Image.open("report/curves.png").width > 500
     assert Image.open("report/mistakes.jpg").width > 500
     assert mtcnn("evaluate", "--data", "set", "--detections", path, "--report", "report").fails("--overwrite")
+    path.write_text(path.read_text().replace("score", "confidence"))
+    assert mtcnn("evaluate", "--data", "set", "--detections", path).fails("line 1", "score")
 
 
 def test_wider_levels_ignore_the_faces_that_they_do_not_count(mtcnn):

@@ -91,6 +91,14 @@ def test_stale_work_is_named_and_kept(trained, own_data, mtcnn):
     assert mtcnn("train", "pnet", "--max-steps", 2, "--overwrite").status == 0
     assert mtcnn("train", "rnet").fails("mined with an earlier pnet", "prepare rnet")
     assert mtcnn("pipeline", "--limit", 60).fails("rnet.lmdb", "pnet was")
+    assert mtcnn("prepare", "pnet", "--data", "mine", "--overwrite").status == 0
+    assert mtcnn("prepare", "rnet", "--overwrite").fails("trained on the built-in sample")
+
+
+def test_the_full_preset_mines_pnet_crops_with_a_scout(own_data, mtcnn):
+    assert mtcnn("prepare", "pnet", "--data", "mine", "--preset", "full", "--limit", 4, "--json").json["candidates"] > 0
+    assert not (RUN / "scouts").exists()
+    assert "already done" in mtcnn("prepare", "pnet", "--limit", 4).err
 
 
 def test_steps_run_too_early_name_the_command(own_data, mtcnn):
@@ -216,7 +224,7 @@ def test_doctor_names_the_limit(mtcnn):
 
 
 def test_a_gpu_that_cannot_be_used_is_an_error_with_its_fix(mtcnn, monkeypatch):
-    monkeypatch.setattr(placement, "visible_gpus", lambda: [placement.Gpu("NVIDIA H100", 9.0)])
+    monkeypatch.setattr(placement, "visible_gpus", lambda wanted: [placement.Gpu("NVIDIA H100", 9.0)])
     assert mtcnn("train", "pnet", "--synthetic", "--gpus", "0,1").fails("from 0 to 0", status=2)
     assert mtcnn("train", "pnet", "--synthetic", "--gpus", 0).fails("install a CUDA build")
     if "mxnet" in ENGINES:

@@ -10,6 +10,7 @@ from typing import Any
 
 from mtcnn.batch.inputs import Source
 from mtcnn.batch.outputs import Outputs
+from mtcnn.errors import MtcnnError
 from mtcnn.files import locked, write_whole
 
 
@@ -64,18 +65,28 @@ def open_journal(
         settings | {"inputs": _inputs_checksum(sources), "outputs": [*places, outputs.margin, outputs.crop_size]}
     ).encode()
     with locked(note.with_suffix(".lock"), f"another run is writing {final}; wait for it, or choose another output"):
-        same = note.exists() and note.read_bytes() == request and all(source.kind != "camera" for source in sources)
-        if same and not (overwrite or partial.exists()) and final.exists() and outputs.out and not outputs.folders:
+        repeatable, begun = all(source.kind != "camera" for source in sources), note.with_suffix(".begun")
+        is_done, is_begun = (repeatable and it.exists() and it.read_bytes() == request for it in (note, begun))
+        under_way = partial.exists() and partial.stat().st_size > 0
+        # Pictures and crops may have been deleted since, so only a lone --out file counts as done.
+        if is_done and final.exists() and not (overwrite or outputs.folders):
             yield Journal(final, finished=True)
             return
-        if not (same and partial.exists()):
-            for stale in outputs.claim(sources, overwrite=overwrite or same):
+        if under_way and not (is_begun or overwrite):
+            raise MtcnnError(
+                f"{partial} is an interrupted run with other inputs or settings; repeat that command, "
+                "or add --overwrite"
+            )
+        if not (is_begun and under_way):
+            for stale in outputs.claim(sources, overwrite=overwrite or is_done or is_begun):
                 stale.unlink()
             write_whole(partial, b"")
-            write_whole(note, request)
+            write_whole(begun, request)
         journal = Journal(partial)
         try:
             yield journal
         finally:
             journal.close()
+        note.unlink(missing_ok=True)
         partial.replace(final)
+        begun.replace(note)

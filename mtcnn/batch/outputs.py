@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,8 +63,8 @@ class Outputs:
         drawings = [self.drawing(source) for source in sources] if self.draw else []
         if len(set(drawings)) < len(drawings):
             raise MtcnnError("two inputs differ only in a doubled suffix, such as a.gif and a.gif.jpg; rename one")
-        for source in sources if self.crops and self.crops.exists() else ():
-            stale += self._earlier_crops(source)
+        if self.crops and self.crops.exists():
+            stale = self._earlier_crops(sources)
         for path in [*([self.out] if self.out else []), *drawings, *stale]:
             if os.path.exists(path) and os.path.realpath(path) in inputs:
                 raise MtcnnError(f"{path} is an input, and would be overwritten; choose another place for the output")
@@ -73,14 +74,16 @@ class Outputs:
                 raise MtcnnError(f"{path} exists, from other inputs or settings; add --overwrite to replace it")
         return stale
 
-    def _earlier_crops(self, source: Source) -> Iterator[Path]:
-        if source.kind != "image":
-            yield from self.crop(source, 0, 0).parent.glob("[0-9]*_[0-9]*.jpg")
-            return
-        face = 0
-        while (path := self.crop(source, None, face)).exists():
-            yield path
-            face += 1
+    def _earlier_crops(self, sources: Sequence[Source]) -> list[Path]:
+        """Every file that a crop of these sources could be named as."""
+
+        def family(path: Path) -> Path:
+            numbers = r"\d+_\d+" if path.parent.suffix == ".faces" else r"_\d+"
+            return path.with_name(re.sub(rf"{numbers}(?=\.\w+$)", "#", path.name))
+
+        families = {family(self.crop(source, None if source.kind == "image" else 0, 0)) for source in sources}
+        there = (path for folder in {it.parent for it in families} for path in folder.glob("*_[0-9]*"))
+        return sorted(path for path in there if family(path) in families)
 
 
 def _picture_name(name: str) -> str:

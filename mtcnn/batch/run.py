@@ -66,10 +66,15 @@ class ImageJob:
         def detect(images: Iterator[Array | MtcnnError]) -> Iterator[Detections]:
             return self.detector.detect_many(blank if isinstance(image, MtcnnError) else image for image in images)
 
-        for source, (image, faces) in zip(
-            sources, paired(detect, thread_map(self.read, sources, self.detector.threads)), strict=True
-        ):
-            yield image if isinstance(image, MtcnnError) else self.finish(source, image, faces)
+        done = 0
+        while done < len(sources):
+            try:
+                for image, faces in paired(detect, thread_map(self.read, sources[done:], self.detector.threads)):
+                    yield image if isinstance(image, MtcnnError) else self.finish(sources[done], image, faces)
+                    done += 1
+            except UsageError:  # An image is too large: go on alone, to name it.
+                yield self(sources[done])
+                done += 1
 
 
 @dataclass

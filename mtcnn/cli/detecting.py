@@ -66,6 +66,8 @@ def run_evaluate(args: Namespace) -> Report:
     if args.submission:
         check_has_layout(dataset)
     if args.detections:
+        if args.thresholds or (args.min_face, args.factor) != (20, 0.709):
+            raise UsageError("--min-face, --factor and --thresholds have no effect on --detections")
         evaluation = evaluate_file(dataset, args.detections)
     else:
         evaluation = evaluate_detector(dataset, _detector(args), Workers(args.workers, args.scheduler))

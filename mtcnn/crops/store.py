@@ -69,6 +69,11 @@ class CropStore:
     def __exit__(self, *_: object) -> None:
         self._environment.close()
 
+    @property
+    def checksum(self) -> str:
+        """Of the targets, which tell one store from another."""
+        return f"{self.manifest['checksum']:08x}"
+
     def count(self, split: str) -> int:
         return sum(self.manifest["counts"][split].values())
 

@@ -1,6 +1,7 @@
 """Recognise a data set's format from its file or folder, and call the reader."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from mtcnn.datasets import json_formats, lists, table, voc, wider, yolo
 from mtcnn.datasets.listing import Listing
-from mtcnn.datasets.splits import in_split
+from mtcnn.datasets.splits import in_split, part_of
 from mtcnn.datasets.text import is_number, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError
 from mtcnn.images import images_under
@@ -34,12 +35,12 @@ _CELEBA_FILES = ("list_landmarks_celeba.txt", "list_landmarks_align_celeba.txt",
 _PEEK = 1 << 16
 
 
-def recognise(path: Path, split: str) -> tuple[str, Path, Listing]:
+def recognise(path: Path, split: str, image_folder: Path | None = None) -> tuple[str, Path, Listing]:
     """The format's name, the file or folder that was read, and what it lists."""
     if path.is_dir():
-        return _from_folder(path, split)
+        return _from_folder(path, split, image_folder)
     if path.suffix.lower() in (".yaml", ".yml"):
-        return "YOLO", path, yolo.read_yolo(path, split)
+        return "YOLO", path, yolo.read_yolo(path, split, image_folder)
     if path.suffix.lower() == ".xml":
         return "VOC", path, voc.read_voc(path, [path], split)
     name = _format_of_file(path)
@@ -75,40 +76,60 @@ def _format_of_file(path: Path) -> str:
             return "MTFL" if all(word in ("0", "1", "2", "3", "4", "5") for word in words[10:]) else "CUHK"
         if len(words) % 4 == 0 and any(lists.split_name(line)[1].text for line in lines):
             return "Seanlinx"
-    raise line_error(path, lines[0], "a known annotation format (for YOLO, give the data set's folder)")
+    raise line_error(
+        path, lines[0], "a known format (for YOLO give the folder; move other files out of a folder of negatives)"
+    )
 
 
-def _from_folder(folder: Path, split: str) -> tuple[str, Path, Listing]:
+def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[str, Path, Listing]:
     if known := wider.annotation_file(folder, split) or _celeba_file(folder):
         return recognise(known, split)
     for folds in (folder / "FDDB-folds", folder):
         if any(folds.glob("*ellipseList.txt")):
             return "FDDB", folds, lists.read_fddb(folds)
     entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
-    if len(entries) == 1 and entries[0].is_dir() and in_split([entries[0] / "file"], folder, split):
-        return _from_folder(entries[0], split)  # Such as data/, holding one data set.
+    if len(entries) == 1 and entries[0].is_dir() and not part_of(entries[0].name):
+        return _from_folder(entries[0], split, image_folder)  # Such as data/, holding one data set.
     files = _annotation_files(folder)
     if settings := [
         file
         for file in files
         if file.parent == folder and file.suffix.lower() in (".yaml", ".yml") and "names" in read_text(file, _PEEK)
     ]:
-        return recognise(min(settings, key=lambda file: file.stem != "data"), split)
+        return recognise(min(settings, key=lambda file: file.stem != "data"), split, image_folder)
     if xml := in_split([file for file in files if file.suffix.lower() == ".xml"], folder, split):
         return "VOC", folder, voc.read_voc(folder, xml, split)
-    images = images_under(folder)
-    if any(map(yolo.label_file, images)):
-        return "YOLO", folder, yolo.read_yolo(folder, split)
+    images = images_under(image_folder or folder)
+    names = {name for image in images for name in (os.path.basename(image), Path(image).stem)}
+    if any(file.suffix == ".txt" and file.stem in names for file in files):
+        return "YOLO", folder, yolo.read_yolo(folder, split, image_folder)
     if files:
         return recognise(_only_candidate(folder, files, split), split)
     if not images:
         raise MtcnnError(f"{folder} holds no annotations and no images")
-    if folder.name.lower() in ("images", "jpegimages", "wider_train", "wider_val") and _annotation_files(folder.parent):
+    if labels := _labels_nearby(folder, images, names):
         raise MtcnnError(
-            f"{folder} looks like the images of a labelled data set; give {folder.parent}, "
-            "or rename it if it shows no faces"
+            f"{folder} looks like the images of a labelled data set, going by {labels}; "
+            "give the data set's folder, or move this one if it shows no faces"
         )
     return NO_FACES, folder, Listing(images, np.empty(0, int), np.empty((0, 4)))
+
+
+def _labels_nearby(folder: Path, images: list[str], names: set[str]) -> Path | None:
+    """Taking labelled images for negatives would teach their faces as background."""
+    usual = ("images", "jpegimages", "wider_train", "wider_val")
+    root = next(
+        (it.parent for it in reversed([folder, *folder.parents[:2]]) if it.name.lower() in usual), folder.parent
+    )
+    homes = [root, *(it for it in root.glob("*/") if re.search("label|anno|split", it.name, re.IGNORECASE))]
+    first = Path(images[0]).name.encode(errors="surrogateescape")
+    for home in homes:
+        for file in sorted(home.glob("*.*")) if home == root else _annotation_files(home):
+            if file.suffix.lower() in _ANNOTATION_SUFFIXES - {".jsonl"} and file.is_file():
+                with file.open("rb") as opened:
+                    if file.stem in names or first in opened.read(1 << 24):
+                        return file
+    return None
 
 
 def _annotation_files(folder: Path) -> list[Path]:
@@ -131,5 +152,5 @@ def _only_candidate(folder: Path, files: list[Path], split: str) -> Path:
     candidates = in_split(files, folder, split, by_file_name=True)
     if len(candidates) == 1:
         return candidates[0]
-    shown = ", ".join(str(file.relative_to(folder)) for file in (candidates or files)[:8])
+    shown = ", ".join(str(file.relative_to(folder)) for file in candidates[:8])
     raise MtcnnError(f"{folder} has no single annotation file for its {split} part; give --data one of: {shown}")

@@ -73,7 +73,7 @@ def _keypoints(notes: list[dict[str, Any]], kinds: list[str], categories: dict[s
     return landmarks
 
 
-def read_detections(path: Path) -> Listing:
+def read_detections(path: Path, needs_scores: bool = False) -> Listing:
     names, counts, rows = [], [], []
     points: list[float] = []
     for line in read_lines(path):
@@ -81,7 +81,13 @@ def read_detections(path: Path) -> Listing:
             record = json.loads(line.text)
             for face in record["faces"]:
                 x1, y1, x2, y2 = face["box"]
-                rows += [float(x1), float(y1), float(x2), float(y2), float(face.get("score", 1))]
+                rows += [
+                    float(x1),
+                    float(y1),
+                    float(x2),
+                    float(y2),
+                    float(face["score"] if needs_scores else face.get("score", 1)),
+                ]
                 (ax, ay), (bx, by), (cx, cy), (dx, dy), (ex, ey) = face.get("landmarks") or _NO_POINTS
                 points += map(float, (ax, ay, bx, by, cx, cy, dx, dy, ex, ey))
             names.append(record["image"].strip())

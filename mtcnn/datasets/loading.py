@@ -24,7 +24,7 @@ def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] 
         if not given.exists():
             raise MtcnnError(f"{given} does not exist; check the path")
     path = Path(os.path.abspath(path))
-    name, source, listing = recognise(path, split)
+    name, source, listing = recognise(path, split, images and Path(os.path.abspath(images)))
     if not listing.names:
         raise MtcnnError(f"{source} lists no images")
     folder = source if source.is_dir() else source.parent
@@ -43,14 +43,14 @@ def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] 
         raise MtcnnError(
             f"{source}: {listing.place(int(finite.argmin()))} is not a usable number; correct or remove it"
         )
-    _check_convention(source, listing, paths)
+    check_convention(source, listing, paths)
     is_face = (
         np.ones(len(listing.boxes), bool) if listing.labels is None else face_rows(source, listing.labels, classes)
     )
     return _assemble(name, source, listing, paths, is_face)
 
 
-def _check_convention(source: Path, listing: Listing, paths: list[str | None]) -> None:
+def check_convention(source: Path, listing: Listing, paths: list[str | None]) -> None:
     """Refuse a list whose boxes only fit the other reading of their four numbers."""
     boxes, size = listing.boxes, sizes(listing.boxes)
     if listing.given_as == "corners":
@@ -60,7 +60,7 @@ def _check_convention(source: Path, listing: Listing, paths: list[str | None]) -
                 f"{source}, {listing.place(int(inverted.argmax()))}: this format takes x1 y1 x2 y2, "
                 "but its boxes only fit x y width height; convert them"
             )
-    elif listing.given_as == "sizes" and (size > boxes[:, :2])[(size > 0).all(axis=1)].all():
+    elif listing.given_as == "sizes" and not listing.relative and (size > boxes[:, :2])[(size > 0).all(axis=1)].all():
         rows = [row for row in range(len(boxes)) if paths[listing.owners[row]]][:500]
         limits = np.array([_size(paths[listing.owners[row]]) for row in rows]).reshape(-1, 2)
         outside = (boxes[rows, 2:] > 1.05 * limits).any(axis=1)

@@ -78,7 +78,11 @@ def read_table(path: Path) -> Listing:
     listing = Listing(names, owners[filled], boxes[filled] if corners else from_sizes(boxes[filled]))
     listing.lines = [Line(number, "") for number in itertools.compress(numbers, filled)]
     listing.relative = bool(filled.any() and (np.abs(boxes[filled]) <= 1.01).all() and (boxes[filled] % 1).any())
-    listing.given_as = "corners" if corners else None if listing.relative else "sizes"
+    listing.given_as = "corners" if corners else "sizes"
+    if listing.relative and header[box_columns[0]] == "x":
+        raise MtcnnError(
+            f"{path}, line {skipped}: as fractions, x and y may be a corner or a centre; give xmin,ymin,w,h"
+        )
     if label := _columns(header, _LABEL):
         listing.labels = [row[label[0]] for row in itertools.compress(rows, filled)]
     if points := _columns(header, _POINTS):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mtcnn.datasets.listing import Listing
+from mtcnn.datasets.splits import split_list
 from mtcnn.datasets.text import read_lines
 from mtcnn.errors import MtcnnError, require
 from mtcnn.images import images_under
@@ -15,8 +16,8 @@ MAX_XML_BYTES = 16 << 20
 
 
 def read_voc(source: Path, files: list[Path], split: str) -> Listing:
-    if (chosen := source / "ImageSets" / "Main" / f"{split}.txt").is_file():
-        stems = {line.text for line in read_lines(chosen)}
+    if chosen := split_list(source / "ImageSets" / "Main", split):
+        stems = {line.text.replace("\\", "/").rpartition("/")[2] for line in read_lines(chosen)}
         files = [file for file in files if file.stem in stems]
     folder = source if source.is_dir() else source.parent
     homes = [folder, *(folder.parent / name for name in ("JPEGImages", "images"))]

@@ -1,6 +1,7 @@
 """YOLO: a text file of relative boxes for each image, with or without data.yaml and five-point poses."""
 
 import os
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -8,38 +9,78 @@ import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.datasets.listing import Listing
-from mtcnn.datasets.splits import in_split
+from mtcnn.datasets.locating import locate
+from mtcnn.datasets.splits import PART_NAMES, in_split, no_such_part, part_of, split_list
 from mtcnn.datasets.text import Line, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError, require
 from mtcnn.images import images_under
 
-_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels/classes.txt", "_darknet.labels")
-_EXPECTED = "a class, then centre x, centre y, width and height as fractions of the image, then five points or none"
+_NAME_FILES = ("classes.txt", "*.names", "_darknet.labels")
+_EXPECTED = (
+    "a class, then centre x, centre y, width and height as fractions of the image, then five points (no polygon)"
+)
 
 
-def label_file(image: str) -> str | None:
-    """In the `labels` folder that matches the image's `images` folder, or beside it."""
-    beside = f"{os.path.splitext(image)[0]}.txt"
-    before, images, after = beside.rpartition(f"{os.sep}images{os.sep}")
-    return next(filter(os.path.isfile, [f"{before}{os.sep}labels{os.sep}{after}"] * bool(images) + [beside]), None)
+def label_files(images: list[str], texts: list[Path]) -> list[Path | None]:
+    """Each image's label file: the one of `texts` with its name, and of several the one whose folders match best."""
+    by_stem = defaultdict(list)
+    for text in texts:
+        by_stem[text.stem].append(text)
+
+    def folders(path: object) -> list[str]:
+        return [part for part in os.path.dirname(str(path)).lower().split(os.sep) if part not in ("images", "labels")]
+
+    # Where two images share a name, one without labels must not borrow the other's.
+    stems = [os.path.splitext(os.path.basename(image))[0] for image in images]
+    uses, files = Counter(stems), []
+    for image, stem in zip(images, stems, strict=True):
+        rivals = by_stem.get(stem) or by_stem.get(os.path.basename(image)) or []
+        if len(rivals) > 1 or uses[stem] > 1:
+            alike = [it for it in rivals if folders(it) == folders(image)]
+            alike = alike or [it for it in rivals if folders(it)[-1:] == folders(image)[-1:]]
+            if len(alike) > 1:
+                raise MtcnnError(f"both {alike[0]} and {alike[1]} could hold the labels of {image}; remove one")
+            rivals = alike
+        files.append(rivals[0] if rivals else None)
+    return files
 
 
-def read_yolo(source: Path, split: str) -> Listing:
+def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     folder = source if source.is_dir() else source.parent
     settings = _read_settings(source) if source.is_file() else {}
-    images = _listed_images(source, settings, split) or in_split(images_under(folder), folder, split)
-    names, points = _class_names(folder, settings, images), settings.get("kpt_shape")
+    every = images_under(image_folder or folder)
+    images = [] if image_folder else _listed_images(source, settings, split)
+    images = images or in_split(every, image_folder or folder, split)
+    # The images of a data.yaml may lie outside its folder, with their labels beside them or under `labels`.
+    outside = {os.path.dirname(image) for image in set(images) - set(every)}
+    homes = {folder, *map(Path, outside), *(Path("/labels/".join(f"{it}/".rsplit("/images/", 1))) for it in outside)}
+    texts = sorted({text for home in homes for text in home.rglob("[!.]*.txt")})
+    every = list(dict.fromkeys([*every, *images]))
+    files = dict(zip(every, label_files(every, texts), strict=True))
+    names, points = _class_names(folder, settings, next(filter(None, files.values()), None)), settings.get("kpt_shape")
     owners, labels, rows = [], [], []
     for owner, image in enumerate(images):  # An image without a label file has no objects.
-        file = label_file(image)
-        for line in read_lines(Path(file)) if file else ():
-            label, row = _row(Path(str(file)), line, points)
-            owners.append(owner)
-            labels.append(names.get(label, str(label)))
-            rows.append(row)
+        if file := files[image]:
+            for line in read_lines(file):
+                label, row = _row(file, line, points)
+                owners.append(owner)
+                labels.append(names.get(label, str(label)))
+                rows.append(row)
     table = np.array(rows).reshape(-1, 14)
-    boxes = np.hstack([table[:, :2] - table[:, 2:4] / 2, table[:, :2] + table[:, 2:4] / 2])
-    return Listing(images, np.array(owners, int), boxes, table[:, 4:].reshape(-1, 5, 2), labels=labels, relative=True)
+    boxes, landmarks = (
+        np.hstack([table[:, :2] - table[:, 2:4] / 2, table[:, :2] + table[:, 2:4] / 2]),
+        table[:, 4:].reshape(-1, 5, 2),
+    )
+    far = (np.abs(landmarks - table[:, None, :2]) > table[:, None, 2:4]).any(axis=(1, 2))
+    if points is None and far.sum() > np.isfinite(table[:, 4]).sum() / 2:
+        raise MtcnnError(f"{files[images[owners[far.argmax()]]]}: its rows look like polygons; export boxes instead")
+    listing = Listing(images, np.array(owners, int), boxes, landmarks, labels=labels, relative=True)
+    used_folders = {file.parent for file in files.values() if file}
+    orphans = {
+        text for text in texts if text.parent in used_folders and text.stem != "classes" and not part_of(text.stem)
+    }
+    listing.notes["label files that match no image"] = len(orphans - set(files.values()))
+    return listing
 
 
 def _row(file: Path, line: Line, shape: Any) -> tuple[int, Array]:
@@ -76,19 +117,28 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _listed_images(path: Path, settings: dict[str, Any], split: str) -> list[str]:
-    """The split's images. Paths are often those of another machine, so ever shorter ends of them are tried here."""
-    entries, images = settings.get(split) or [], []
-    for entry in entries if isinstance(entries, list) else [entries]:
+def _listed_images(source: Path, settings: dict[str, Any], split: str) -> list[str]:
+    """The split's images by data.yaml or by Darknet's lists, whose paths are often those of another machine."""
+    folder, root, images = source if source.is_dir() else source.parent, settings.get("path"), []
+    entries = next(filter(None, map(settings.get, PART_NAMES[split])), None)
+    if not entries and any(settings.get(name) for names in PART_NAMES.values() for name in names):
+        raise no_such_part(source, split)
+    if not entries and (listed := split_list(folder, split)):
+        entries = listed.name
+    for entry in entries if isinstance(entries, list) else filter(None, [entries]):
         if not isinstance(entry, str | int):
-            raise MtcnnError(f"{path}: {split} must be a folder, a list file, or a list of them")
-        root = settings.get("path")
-        if (found := _resolve(path.parent, str(entry), root if isinstance(root, str) else "")) is None:
-            raise MtcnnError(f"{path}: its {split} images, {entry}, were not found; correct that path")
+            raise MtcnnError(f"{source}: {split} must be a folder, a list file, or a list of them")
+        if (found := _resolve(folder, str(entry), root if isinstance(root, str) else "")) is None:
+            raise MtcnnError(f"{source}: its {split} images, {entry}, were not found; correct that path")
         if found.is_dir():
             images += images_under(found)
         else:
-            images += [str(_resolve(found.parent, line.text, "") or line.text) for line in read_lines(found)]
+            names = [line.text for line in read_lines(found)]
+            homes = (_resolve(found.parent, name, "") or _resolve(folder, name, "") for name in names)
+            images += [str(home or name) for home, name in zip(homes, names, strict=True)]
+            if lost := [image for image in images if not os.path.exists(image)]:
+                moved = dict(zip(lost, locate(lost, [folder], [folder]), strict=True))
+                images = [moved.get(image) or image for image in images]
     return images
 
 
@@ -104,12 +154,11 @@ def _resolve(folder: Path, entry: str, root: str) -> Path | None:
     return next((Path(os.path.abspath(choice)) for choice in choices if os.path.exists(choice)), None)
 
 
-def _class_names(folder: Path, settings: dict[str, Any], images: list[str]) -> dict[int, str]:
+def _class_names(folder: Path, settings: dict[str, Any], label_file: Path | None) -> dict[int, str]:
     names = settings.get("names")
-    labelled = next(filter(None, map(label_file, images)), None)
-    homes = [folder, *([Path(labelled).parent] if labelled else []), folder.parent]
+    homes = [folder, *(label_file.parents[:2] if label_file else ()), folder.parent]
     if not names and (
-        file := next((home / name for home in homes for name in _NAME_FILES if (home / name).is_file()), None)
+        file := next((it for home in homes for name in _NAME_FILES for it in sorted(home.glob(name))), None)
     ):
         names = [line.text for line in read_lines(file)]
     pairs = names.items() if isinstance(names, dict) else enumerate(names if isinstance(names, list) else [])

@@ -16,7 +16,7 @@ from mtcnn.detection import cuda_suppression
 from mtcnn.detection.cascade import Candidates, Settings, run_cascade
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.pyramid import pixels_across, pyramid
-from mtcnn.errors import MtcnnError
+from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.stages import BOX, PIXEL_MEAN, PIXEL_SCALE, PNET, POOL_STRIDE
 from mtcnn.weights import Net
 
@@ -152,7 +152,13 @@ class DeviceCascade:
         """What the last stage, or every stage, passes on for images of one size, brought to the host."""
         batch = torch.empty((len(images), *images[0].shape), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
         np.stack(images, out=batch.numpy())
-        stages = list(run_cascade(TensorBackend(self.nets, batch.to(self.device, non_blocking=True)), settings))
+        try:
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # TF32 would move scores by 0.001.
+                stages = list(run_cascade(TensorBackend(self.nets, batch.to(self.device, non_blocking=True)), settings))
+        except torch.OutOfMemoryError:
+            raise UsageError(
+                f"the GPU has too little memory for {tuple(batch.shape)}; raise the min face or use the CPU"
+            ) from None
         wanted = stages if every_stage else stages[-1:]
         return [Candidates(*(None if column is None else column.cpu().numpy() for column in found)) for found in wanted]
 
@@ -169,4 +175,8 @@ class DeviceCascade:
             pyramid_share = (20 / settings.min_face) ** 2 * 0.5 / (1 - settings.factor**2)
             count = int(min(max(BATCH_PIXELS / (math.prod(shape[:2]) * max(pyramid_share, 1)), 1), MAX_BATCH))
             while batch := list(itertools.islice(alike, count)):
-                yield from self.detect(batch, settings)
+                try:
+                    found = self.detect(batch, settings)
+                except UsageError:  # They may fit singly.
+                    found = [self.detect([image], settings)[0] for image in batch]
+                yield from found

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from mtcnn.detection.cuda import DeviceCascade
 
 
+def _is_one_array(images: object) -> bool:
+    shape: Sequence[int] = getattr(images, "shape", ())
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+
+
 class Detector:
     """Finds faces. One detector may be used from several threads.
 
@@ -58,7 +63,7 @@ class Detector:
 
     def detect_many(self, images: Iterable[ImageLike]) -> Iterator[Detections]:
         """Yield each image's faces in order. Decoding and detection run a few images ahead."""
-        if isinstance(images, str | bytes | os.PathLike):
+        if isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable) or _is_one_array(images):
             raise UsageError("detect_many takes an iterable of images; give one image to detect")
         # A generator may refill one buffer for every frame, while we are still reading the last.
         owned = images if isinstance(images, Sequence) else (it.copy() if hasattr(it, "copy") else it for it in images)

@@ -16,12 +16,18 @@ TEMPLATE = np.array(
 )
 
 
+def _check(faces: Detections, size: int) -> None:
+    check_range("size", size, 1, MAX_SIDE)
+    if not isinstance(faces, Detections):
+        raise MtcnnError(f"faces must be the result of Detector.detect, not {type(faces).__name__}")
+
+
 def crop_faces(image: ImageLike, faces: Detections, size: int = 160, margin: float = 0.0) -> Array:
     """(N, size, size, 3) uint8: the square around each box, widened on each side by `margin` of its size.
 
     What lies outside the image is black.
     """
-    check_range("size", size, 1, MAX_SIDE)
+    _check(faces, size)
     check_range("margin", margin, 0, 4)
     squares = boxes.square(faces.boxes)
     return cut_crops(read_image(image), boxes.grow(squares, margin * boxes.sizes(squares)), int(size))
@@ -31,7 +37,7 @@ def align_faces(image: ImageLike, faces: Detections, size: int = 112) -> Array:
     """(N, size, size, 3) uint8: each face turned and scaled so that its landmarks best fit the template."""
     import cv2
 
-    check_range("size", size, 1, MAX_SIDE)
+    _check(faces, size)
     if faces.landmarks is None:
         raise MtcnnError(
             "these weights give no landmarks to align by; crop the boxes instead, with --margin or crop_faces"

@@ -15,6 +15,7 @@ from mtcnn import __version__
 from mtcnn.arrays import Array
 from mtcnn.datasets.dataset import Dataset, Photo
 from mtcnn.datasets.json_formats import read_detections
+from mtcnn.datasets.loading import check_convention
 from mtcnn.datasets.locating import shared_ending
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.detector import Detector
@@ -71,7 +72,8 @@ def _detect(detector: Detector, photo: Photo) -> tuple[Photo, Detections, Array]
 
 def evaluate_file(dataset: Dataset, path: Path) -> Evaluation:
     """Only the images that the file lists are scored, so it must list those without faces too."""
-    listing, by_name = read_detections(path), defaultdict(list)
+    listing, by_name = read_detections(path, needs_scores=True), defaultdict(list)
+    check_convention(path, listing, [])
     assert listing.scores is not None and listing.landmarks is not None
     for photo in dataset.photos:
         by_name[protocols.stem(photo)].append(photo)
@@ -90,15 +92,14 @@ def evaluate_file(dataset: Dataset, path: Path) -> Evaluation:
             path,
             len(listing.names),
         )
-    pairs = [(photo.fitted(), faces) for photo, faces in found.items()]
-    return _score(
-        dataset,
-        pairs,
-        [stage_recall.tally(photo, [faces]) for photo, faces in pairs],
-        ["detections"],
-        {"detections": str(path)},
-        0,
-    )
+    pairs = []
+    for photo, faces in found.items():
+        try:
+            pairs.append((photo.fitted(), faces))
+        except UnreadableImageError as error:
+            log.warning("Skipped %s", error)
+    tallies = [stage_recall.tally(photo, [faces]) for photo, faces in pairs]
+    return _score(dataset, pairs, tallies, ["detections"], {"detections": str(path)}, len(found) - len(pairs))
 
 
 def _same_image(path: Path, name: str, by_name: dict[str, list[Photo]]) -> Photo | None:
@@ -123,6 +124,9 @@ def _score(
     if not pairs:
         raise MtcnnError(f"there are no detections for any image of {dataset.source}")
     scores = protocols.score(dataset, pairs)
+    if "ap" in scores.figures and not any(len(photo.boxes) for photo, _ in pairs):
+        log.warning("The data has no faces, so only the count of false ones means anything.")
+        scores.figures.update(ap=None, recall=None)
     context = {"data": str(dataset.source), "format": dataset.format, "version": __version__} | settings
     counts = {"images": len(pairs), "absent": dataset.absent, "unreadable": unreadable}
     return Evaluation(

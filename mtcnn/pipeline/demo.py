@@ -3,8 +3,9 @@
 import logging
 from pathlib import Path
 
-from mtcnn.pipeline.workfolder import WorkFolder
+from mtcnn.pipeline.workfolder import WorkFolder, is_toy
 from mtcnn.stages import STAGES
+from mtcnn.weights import load_nets
 
 log = logging.getLogger(__name__)
 
@@ -12,7 +13,7 @@ log = logging.getLogger(__name__)
 def choose_demo(folder: WorkFolder, inputs: list[str], weights: Path | None) -> tuple[list[str], Path | None]:
     """The inputs and the weights folder, where None means the shipped weights."""
     settings, trained = folder.remembered(), all(map(folder.has_net, STAGES))
-    are_toys = settings.data == []
+    are_toys = trained and any(map(is_toy, load_nets(folder.weights)))
     if weights:
         log.info("Using the weights in %s.", weights)
     elif trained and not (are_toys and inputs):
@@ -23,7 +24,7 @@ def choose_demo(folder: WorkFolder, inputs: list[str], weights: Path | None) -> 
         log.info("Using the shipped weights, since the nets in %s %s.", folder.root, reason)
     if inputs:
         return inputs, weights
-    if settings.data and all(Path(path).exists() for path in settings.data):
+    if settings.data and not are_toys and all(Path(path).exists() for path in settings.data):
         from mtcnn.datasets.dataset import held_out
         from mtcnn.datasets.loading import load_dataset
 

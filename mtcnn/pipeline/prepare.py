@@ -18,7 +18,7 @@ from mtcnn.datasets.dataset import Dataset, Photo, fingerprint
 from mtcnn.datasets.lists import boxes_around
 from mtcnn.datasets.loading import load_dataset
 from mtcnn.errors import MtcnnError
-from mtcnn.pipeline.workfolder import RunSettings, WorkFolder, refuse_if_stale
+from mtcnn.pipeline.workfolder import SAMPLE, RunSettings, WorkFolder, is_toy, refuse_if_stale
 from mtcnn.recipes import PRESETS
 from mtcnn.stages import Stage
 from mtcnn.weights import Net, load_nets
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from mtcnn.training.placement import Placement
 
 log = logging.getLogger(__name__)
-
-SAMPLE = "built-in sample"
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,10 @@ def prepare(
     preset, seed, path = data.settings.preset or "quick", data.settings.seed or 0, folder.store(stage.name)
     recipe = PRESETS[preset][stage.name].cropping
     recipe = replace(recipe, min_face=options.min_face or recipe.min_face)
-    photos, nets = _training_photos(data.datasets, options.limit, seed), _mining_nets(stage, folder, options.weights)
+    photos, nets = (
+        _training_photos(data.datasets, options.limit, seed),
+        _mining_nets(stage, folder, options.weights, on_sample=not data.settings.data),
+    )
     if not any((~photo.ignored & (long_sides(photo.boxes) >= recipe.min_face)).any() for photo in photos):
         raise MtcnnError(
             f"the data has no face of {recipe.min_face:g} pixels or more; see why with mtcnn check, or lower --min-face"
@@ -164,7 +165,7 @@ def _training_photos(datasets: list[Dataset], limit: int | None, seed: int) -> l
     ]
 
 
-def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None) -> list[Net]:
+def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None, on_sample: bool) -> list[Net]:
     for earlier in () if weights else stage.mined_by:
         if not folder.has_net(earlier):
             first = "" if folder.store(earlier).exists() else f"{folder.command('prepare', earlier)} && "
@@ -172,7 +173,20 @@ def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None) -> list
                 f"{stage.name}'s crops are mined with {earlier}, which is not trained yet; first run: "
                 f"{first}{folder.command('train', earlier)}"
             )
-    return load_nets(weights or folder.weights, stage.mined_by or ([stage.name] if weights else []))
+    nets = load_nets(weights or folder.weights, stage.mined_by or ([stage.name] if weights else []))
+    for net in () if weights else nets:
+        name, trained_on = net.stage.name, net.provenance.get("inputs", {}).get("crops")
+        if is_toy(net) and not on_sample:
+            raise MtcnnError(
+                f"{name} in {folder.weights} was trained on the {SAMPLE}; run: {folder.command('pipeline')} --overwrite"
+            )
+        if trained_on and folder.store(name).exists():
+            with CropStore(folder.store(name)) as store:
+                if store.checksum != trained_on:
+                    raise MtcnnError(
+                        f"{name} was trained on earlier crops; first run: {folder.command('train', name)} --overwrite"
+                    )
+    return nets
 
 
 def _finished_manifest(path: Path, inputs: dict[str, Any]) -> dict[str, Any] | None:

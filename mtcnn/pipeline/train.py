@@ -57,7 +57,7 @@ def train(
         "--seed": settings.seed,
         "--init": job.init and job.init.checksum,
     }
-    inputs["crops"] = f"{store.manifest['checksum']:08x}"
+    inputs["crops"] = store.checksum
     weights, checkpoint = weights_file(folder.weights, stage.name), folder.checkpoint(stage.name)
     start = _resumable(checkpoint, inputs, options.overwrite)
     if weights.exists() and not (options.overwrite or start):

@@ -30,11 +30,11 @@ def run_pipeline(
     request = repr((data.settings, options.limit, options.min_face))
     earlier = json.loads(note.read_bytes()) if note.exists() else {}
     done = earlier.get("steps", []) if earlier.get("request") == request else []
-    overwriting, results = options.overwrite or bool(done), {}
+    results = {}
     for stage in STAGES.values():
         for verb in ("prepare", "train"):
             step = f"{verb}_{stage.name}"
-            overwrite = overwriting and step not in done
+            overwrite = options.overwrite and step not in done
             if verb == "prepare":
                 # PNet has no earlier net to mine with, but the one that it starts from will do.
                 miner = Path(data.settings.init) if data.settings.init and not stage.mined_by else None

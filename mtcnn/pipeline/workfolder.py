@@ -10,9 +10,10 @@ from typing import Any
 from mtcnn.errors import MtcnnError, check_version
 from mtcnn.files import locked, write_whole
 from mtcnn.recipes import PRESETS
-from mtcnn.weights import weights_file
+from mtcnn.weights import Net, weights_file
 
 FORMAT_VERSION = 1
+SAMPLE = "built-in sample"
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class WorkFolder:
     def logs(self, stage: str) -> Path:
         return self.root / "logs" / stage
 
-    def command(self, verb: str, stage: str) -> str:
-        return f"mtcnn {verb} {stage} --workdir {shlex.quote(str(self.root))}"
+    def command(self, *words: str) -> str:
+        return shlex.join(["mtcnn", *words, "--workdir", str(self.root)])
 
     def remembered(self) -> RunSettings:
         path = self.root / "run.json"
@@ -88,11 +89,15 @@ class WorkFolder:
         return locked(self.root / ".lock", f"another run is using {self.root}; wait for it, or use another --workdir")
 
 
+def is_toy(net: Net) -> bool:
+    return any(source["format"] == SAMPLE for source in net.provenance.get("data", []))
+
+
 def refuse_if_stale(path: Path, made_with: dict[str, Any], wanted: dict[str, Any]) -> None:
     changes = [
-        f"{name} was {made_with.get(name)} and is now {value}"
-        for name, value in wanted.items()
-        if made_with.get(name) != value
+        f"{name} was {made_with.get(name)} and is now {wanted.get(name)}"
+        for name in wanted | made_with
+        if made_with.get(name) != wanted.get(name)
     ]
     if changes:
         raise MtcnnError(

@@ -4,6 +4,7 @@ import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.compiled import kernel
+from mtcnn.detection.kernels.vectors import prefetch
 from mtcnn.stages import PIXEL_MEAN, PIXEL_SCALE
 
 LOOKS = 8192
@@ -65,6 +66,10 @@ def _augment(
     pixel_step, channel_step = (3, 1) if channels_last else (1, area)
     for sample in range(len(rows)):
         crop, look, target = crops[rows[sample]], looks[chosen[sample]], out[sample]
+        upcoming = min(sample + 2, len(rows) - 1)  # Rows and looks are in random places.
+        for line in range(0, 3 * area, 64):
+            prefetch(crops, rows[upcoming] * 3 * area + line)
+        prefetch(looks, chosen[upcoming] * looks.shape[1])
         order = orders[chosen[sample] % 2]
         for pixel in range(area):
             at = order[pixel]

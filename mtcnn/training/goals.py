@@ -7,6 +7,7 @@ import numpy as np
 from mtcnn.arrays import Array
 from mtcnn.compiled import kernel
 from mtcnn.crops.targets import CLASS, IOU, NEGATIVE, NEGATIVE_BELOW, PART, POSITIVE_FROM
+from mtcnn.detection.kernels.vectors import prefetch
 from mtcnn.stages import BOX, LANDMARKS
 from mtcnn.training.graph import GROUP
 from mtcnn.training.model import Model
@@ -59,6 +60,7 @@ def _fill(
             classified = 0
             for sample in range(first, first + GROUP):
                 row = rows[batch, sample]
+                prefetch(targets, max(rows[batch, min(sample + 8, rows.shape[1] - 1)], 0) * targets.shape[1] + CLASS)
                 if row < 0:
                     continue
                 kind = targets[row, CLASS]
@@ -82,5 +84,6 @@ def _fill(
         for output in range(outputs):
             weight, count = (1.0, kept) if output < _BOX else (box_weight, with_box)
             weight, count = (weight, count) if output < _LANDMARKS else (landmark_weight, with_landmarks)
+            share = np.float32(weight / max(count, 1))
             for sample in range(rows.shape[1]):
-                goals[batch, sample, outputs + output] *= np.float32(weight / max(count, 1))
+                goals[batch, sample, np.uintp(outputs + output)] *= share

@@ -93,7 +93,7 @@ def train_from_store(
     """The first rank logs and saves, and alone has an outcome."""
     start, share = first_rank_decides(start, rank), job.share(placement, rank)
     engine = job.engine(placement, share, start.state)
-    with ExitStack() as stack:
+    with closing(engine), ExitStack() as stack:
         store = stack.enter_context(CropStore(store_path))
         batches = stack.enter_context(closing(job.batches(store, engine, share, start.step)))
         loop = job.loop(engine, Epochs.of(store, share.batch_size).steps)

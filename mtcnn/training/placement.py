@@ -5,6 +5,7 @@ import importlib.util
 import logging
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -32,12 +33,16 @@ class Gpu(NamedTuple):
     capability: float
 
 
-def visible_gpus() -> list[Gpu]:
+def visible_gpus(wanted: bool = False) -> list[Gpu]:
     """By nvidia-smi, because a framework built for the CPU cannot tell that a card is there."""
     if not shutil.which("nvidia-smi"):
         return []
     query = ["nvidia-smi", "--query-gpu=index,uuid,compute_cap,name", "--format=csv,noheader"]
     listing = subprocess.run(query, capture_output=True, text=True, check=False)
+    complaint = " ".join((listing.stdout + listing.stderr).split())
+    # Containers often have the program but no card, and it then finds no device or no driver.
+    if wanted and listing.returncode and not re.search("No devices|couldn't (communicate|find)", complaint):
+        raise MtcnnError(f"nvidia-smi fails ({complaint}); mend or update the driver, or leave --gpus out")
     rows = [line.split(", ", 3) for line in listing.stdout.splitlines()] if listing.returncode == 0 else []
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None and not visible.startswith("MIG"):
         names = [name.strip() for name in visible.split(",") if name.strip()]
@@ -109,7 +114,7 @@ class Placement:
 
 def choose_placement(engine: str = "auto", gpus: Sequence[int] = ()) -> Placement:
     configure_process()
-    cards = visible_gpus()
+    cards = visible_gpus(wanted=bool(gpus))
     if gpus and not cards:
         log.warning("*** No GPU was found, so --gpus has no effect: training on the CPU. ***")
         gpus = ()

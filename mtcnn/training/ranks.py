@@ -5,6 +5,7 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +14,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from mtcnn.errors import require
 from mtcnn.parallel import usable_cores
+from mtcnn.training.loop import DivergedError
 from mtcnn.training.placement import Placement, configure_process
 
 Result = TypeVar("Result")
@@ -34,15 +37,25 @@ def run_on_ranks(work: Callable[[Placement, Rank], Result], placement: Placement
     """Call `work` once for each rank, here for this process's own."""
     if (rank := launched_rank()).count > 1:
         device = placement.devices[int(os.environ.get("LOCAL_RANK", "0")) % len(placement.devices)]
-        _join("env://", rank, device)  # The group stays for the pipeline's later stages.
-        return work(replace(placement, devices=(device,)), rank)
+        _join("env://", rank, device)
+        result = work(replace(placement, devices=(device,)), rank)
+        require("torch", "torch").distributed.destroy_process_group()
+        return result
     if placement.engine == "mxnet" or len(placement.devices) == 1:
         return work(placement, Rank())
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        _children(work, placement, Path(folder, "meeting").as_uri()) as address,
-    ):
-        return _as_rank(work, placement, address, 0)
+    from torch import distributed
+
+    with tempfile.TemporaryDirectory() as folder:
+        address = Path(folder, "meeting").as_uri()
+        try:
+            with _children(work, placement, address):
+                result = _as_rank(work, placement, address, 0)
+                distributed.destroy_process_group()
+        finally:
+            # After a failure NCCL would wait for the dead ranks, and the process is about to end anyway.
+            if distributed.is_initialized() and distributed.get_backend() == "gloo":
+                distributed.destroy_process_group()
+    return result
 
 
 def first_rank_decides(value: Result, rank: Rank) -> Result:
@@ -61,26 +74,19 @@ def _join(address: str, rank: Rank, device: str) -> None:
 
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
-        os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "0")  # Its watchdog cannot run under graph capture.
-    if not torch.distributed.is_initialized():
-        backend = "nccl" if device.startswith("cuda") else "gloo"
-        torch.distributed.init_process_group(backend, address, rank=rank.index, world_size=rank.count)
+    backend = "nccl" if device.startswith("cuda") else "gloo"
+    torch.distributed.init_process_group(backend, address, rank=rank.index, world_size=rank.count)
 
 
 def _as_rank(work: Callable[[Placement, Rank], Result], placement: Placement, address: str, index: int) -> Result:
-    from torch import distributed
-
     rank = Rank(index, len(placement.devices))
     _join(address, rank, placement.devices[index])
-    try:
-        return work(replace(placement, devices=(placement.devices[index],)), rank)
-    finally:
-        distributed.destroy_process_group()
+    return work(replace(placement, devices=(placement.devices[index],)), rank)
 
 
 @contextmanager
-def _children(work: Any, placement: Placement, address: str) -> Iterator[str]:
-    spawn = multiprocessing.get_context("spawn")
+def _children(work: Any, placement: Placement, address: str) -> Iterator[None]:
+    spawn, over = multiprocessing.get_context("spawn"), threading.Event()
     threads = max(usable_cores() // len(placement.devices), 1)
     children = [
         spawn.Process(target=_child, args=(work, placement, address, index, threads))
@@ -88,11 +94,23 @@ def _children(work: Any, placement: Placement, address: str) -> Iterator[str]:
     ]
     for child in children:
         child.start()
+
+    def end_if_a_rank_fails() -> None:
+        """This rank would wait inside the GPU's driver for ever, where not even Ctrl-C reaches it."""
+        while not over.wait(1):
+            if any(child.exitcode for child in children) and not over.wait(5):
+                print(
+                    "error: another GPU's process failed, as shown above; the last checkpoint is kept", file=sys.stderr
+                )
+                os._exit(1)
+
+    threading.Thread(target=end_if_a_rank_fails, daemon=True).start()
     try:
-        yield address
+        yield
         for child in children:
             child.join()
     finally:
+        over.set()
         for child in children:
             child.kill()
 
@@ -107,4 +125,10 @@ def _child(work: Any, placement: Placement, address: str, index: int, threads: i
     logging.disable(logging.WARNING)
     os.environ["OMP_NUM_THREADS"] = str(threads)
     configure_process()
-    _as_rank(work, placement, address, index)
+    from torch import distributed
+
+    try:
+        _as_rank(work, placement, address, index)
+    except DivergedError:
+        sys.exit(1)  # The first rank meets it at the same step, and says so.
+    distributed.destroy_process_group()

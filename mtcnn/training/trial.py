@@ -26,7 +26,7 @@ def run_trial(
     share = job.share(placement, rank)
     engine = job.engine(placement, share, job.first_state())
     batches: Iterator[Any]
-    with ExitStack() as stack:
+    with closing(engine), ExitStack() as stack:
         if store_path:
             store = stack.enter_context(CropStore(store_path))
             longer = replace(job, steps=job.steps + WARM_UP_STEPS)

@@ -122,3 +122,18 @@ def take(_: Any, counters: Any, index: Any, count: Any) -> Any:
         )
 
     return types.int64(counters, types.intp, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing `array.flat[index]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, array, args[0], args[1], 1), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [pointer, _INT(0), _INT(3), _INT(1)],
+        )
+
+    return types.void(array, types.intp), emit

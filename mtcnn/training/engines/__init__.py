@@ -27,5 +27,7 @@ class Engine(Protocol):
 
     def state(self) -> State: ...
 
+    def close(self) -> None: ...
+
     def profile(self, run: Callable[[], object], trace: Path) -> dict[str, float]:
         """Call `run`, write a Chrome trace, and return the milliseconds spent in each operator."""

@@ -97,6 +97,9 @@ class MxnetEngine:
             self.model, [vector.asnumpy() for vector in self.replicas[0].state], channels_last=False
         )
 
+    def close(self) -> None:
+        mx.nd.waitall()
+
     def profile(self, run: Callable[[], object], trace: Path) -> dict[str, float]:
         mx.profiler.set_config(
             filename=str(trace), aggregate_stats=True, profile_memory=False, profile_api=False, continuous_dump=False

@@ -22,10 +22,11 @@ EAGER_STEPS = 11
 RESIDENT_MEMORY_SHARE = 0.7
 
 
-def best_precision(device: torch.device) -> torch.dtype:
+def best_precision(model: Model, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float32
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    # PNet has too little arithmetic to pay for the conversions.
+    return torch.bfloat16 if model.stage.mined_by and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 class TorchEngine:
@@ -38,7 +39,7 @@ class TorchEngine:
     ) -> None:
         self.model, self.looks, self.device = model, looks, torch.device(device)
         parameters, *moments = (torch.tensor(it, device=device) for it in state.to_vectors(model, channels_last=True))
-        self.net = TrainingNet(model, parameters, precision or best_precision(self.device))
+        self.net = TrainingNet(model, parameters, precision or best_precision(model, self.device))
         self.vectors = [self.net.flat.data, *moments]
         self.ranks = distributed.get_world_size() if distributed.is_initialized() else 1
         self.shared_net = DistributedDataParallel(self.net) if self.ranks > 1 else self.net
@@ -80,15 +81,16 @@ class TorchEngine:
             self.model, [vector.cpu().numpy().copy() for vector in self.vectors], channels_last=True
         )
 
+    def close(self) -> None:
+        pass
+
     def profile(self, run: Callable[[], object], trace: Path) -> dict[str, float]:
         with torch.profiler.profile() as profiler:
             run()
         profiler.export_chrome_trace(str(trace))
         on_gpu = self.device.type == "cuda"
-        return {
-            it.key: (it.self_device_time_total if on_gpu else it.self_cpu_time_total) / 1e3
-            for it in profiler.key_averages()
-        }
+        operators = [it for it in profiler.key_averages() if it.device_type == torch.autograd.DeviceType.CPU]
+        return {it.key: (it.self_device_time_total if on_gpu else it.self_cpu_time_total) / 1e3 for it in operators}
 
 
 class DeviceFedEngine(TorchEngine):
@@ -103,6 +105,7 @@ class DeviceFedEngine(TorchEngine):
         if self.on_gpu:
             torch.cuda.set_device(device)
             torch.backends.cudnn.benchmark = True
+            torch.backends.cudnn.allow_tf32 = precision != torch.float32
             # A graph cannot be captured on the default stream, so everything runs on another.
             torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
         super().__init__(model, state, looks, device, precision)
@@ -141,6 +144,16 @@ class DeviceFedEngine(TorchEngine):
         else:
             self._train_on_inputs()
         self.steps += 1
+
+    def close(self) -> None:
+        """NCCL cannot shut down while a graph that holds its calls is alive."""
+        if self.graph:
+            self.graph.reset()
+        self.graph = None
+
+    def profile(self, run: Callable[[], object], trace: Path) -> dict[str, float]:
+        self.close()  # A replayed graph shows no operators.
+        return super().profile(run, trace)
 
     def _train_on_inputs(self) -> None:
         crops, chosen, goals = self.inputs
