@@ -83,7 +83,14 @@ def assert_alike(a, b, part="momentum", tolerance=1e-4):
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
-    ("name", "options"), [("pnet", {}), ("pnet", {"soft": True}), ("rnet", {"paper_order": True}), ("onet", {})]
+    ("name", "options"),
+    [
+        ("pnet", {}),
+        ("pnet", {"soft": True}),
+        ("pnet", {"paper_order": True}),
+        ("rnet", {"paper_order": True}),
+        ("onet", {}),
+    ],
 )
 def test_losses_and_gradients_equal_the_reference(engine, name, options):
     case = Case(name, **options)
@@ -169,6 +176,18 @@ def test_the_gpu_feed_equals_the_host_feed_on_cpu_tensors(toy_run):
     block = case.block(Share(64))
     engine.step(engine.stage(block._replace(crops=None, rows=block.rows + store.per_record))[0], 0.002)
     assert_alike((engine.state(), summarise(engine.metric_sums())), case.run(on_cpu("torch")))
+
+
+def test_the_compiled_trunk_equals_pytorch_s_own_operators():
+    def uncompiled(*args):
+        engine = TorchEngine(*args)
+        engine.net.compiled = None
+        return engine
+
+    case = Case("pnet", soft=True)
+    case.crops[:9, :7] = 0  # Padding makes ties in the pool.
+    case.parameters["conv2.slope"][::2] *= -1
+    assert_alike(case.run(on_cpu("torch")), case.run(on_cpu("torch"), engine_class=uncompiled), tolerance=1e-6)
 
 
 def test_mixed_precision_points_the_same_way():

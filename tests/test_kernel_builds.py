@@ -12,7 +12,11 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
     ids=["host", "avx2"],
 )
 def test_kernels_pass_with_bounds_checking(target):
-    files = ["tests/test_kernels.py", *([] if target else ["tests/test_boxes.py", "tests/test_batches.py"])]
+    files = [
+        "tests/test_kernels.py",
+        "tests/test_engines.py::test_the_compiled_trunk_equals_pytorch_s_own_operators",
+        *([] if target else ["tests/test_boxes.py", "tests/test_batches.py"]),
+    ]
     ended = spawn("-m", "pytest", *files, "-p", "no:cacheprovider", cwd=ROOT, env={"NUMBA_BOUNDSCHECK": "1"} | target)
     assert ended.status == 0, ended.out
 

@@ -209,7 +209,7 @@ def test_a_write_that_fails_leaves_earlier_results_whole(trained, mtcnn):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_profile_lists_operators_and_writes_a_trace(mtcnn, engine):
     result = spawn(
-        "-m", "mtcnn", "train", "pnet", "--synthetic", "--profile", "--engine", engine, "--max-steps", 3, "--json"
+        "-m", "mtcnn", "train", "rnet", "--synthetic", "--profile", "--engine", engine, "--max-steps", 3, "--json"
     ).json
     assert all(any("conv" in name.lower() for name in result["operators"][way]) for way in ("forward", "backward"))
     assert json.loads(Path(result["trace"]).read_text())["traceEvents"]

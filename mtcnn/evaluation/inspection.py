@@ -81,10 +81,12 @@ def inspect_store(path: Path) -> tuple[dict[str, Any], Array]:
         [np.flatnonzero(targets[:, CLASS] == kind)[: 2 * COLUMNS] for kind in range(len(CLASSES))]
     ):
         taught = Detections(
-            boxes.apply_offsets(whole, targets[row, BOX]), np.ones(1), TILE * targets[row, LANDMARKS].reshape(1, 5, 2)
+            boxes.apply_offsets(whole, np.nan_to_num(targets[row, BOX])),
+            np.ones(1),
+            TILE * targets[row, LANDMARKS].reshape(1, 5, 2),
         )
         tile = cut_crops(crops[row], whole * store.crop_size / TILE, TILE)[0]
-        tiles.append(draw_faces(tile, taught[np.isfinite(taught.boxes[:, 0])], scores=False))
+        tiles.append(draw_faces(tile, taught[: int(targets[row, CLASS] != NEGATIVE)], scores=False))
     result = {"format": f"{manifest['stage']} crop store, version {manifest['format_version']}"}
     result |= {name: manifest[name] for name in ("images", "counts", "sources", "inputs")}
     return result | {"face_crops_by_size": _by_size(np.concatenate(sides))}, contact_sheet(tiles, COLUMNS, TILE)

@@ -42,6 +42,14 @@ class Ops(Protocol):
 
 def forward(ops: Ops, stage: Stage, parameters: Mapping[str, Tensor], pixels: Tensor, outputs: int) -> Tensor:
     """Normalised crops -> (N, outputs)."""
+    return head(ops, parameters, trunk(ops, stage, parameters, pixels), outputs)
+
+
+def head(ops: Ops, parameters: Mapping[str, Tensor], features: Tensor, outputs: int) -> Tensor:
+    return ops.dense(ops.full_precision(features), parameters["head.weight"], parameters["head.bias"], outputs)
+
+
+def trunk(ops: Ops, stage: Stage, parameters: Mapping[str, Tensor], pixels: Tensor) -> Tensor:
     x, side = ops.working_precision(pixels), stage.crop_size
     for layer in stage.layers:
         weight, bias, slope = (parameters[f"{layer.name}.{part}"] for part in ("weight", "bias", "slope"))
@@ -54,7 +62,7 @@ def forward(ops: Ops, stage: Stage, parameters: Mapping[str, Tensor], pixels: Te
         if layer.pool_first:
             x = ops.prelu(x, slope, layer.channels, flat)
         side = layer.output_side(side)
-    return ops.dense(ops.full_precision(x), parameters["head.weight"], parameters["head.bias"], outputs)
+    return x
 
 
 def goal_columns(outputs: int) -> tuple[slice, slice, slice]:

@@ -108,8 +108,9 @@ class Placement:
         precision = None if self.mixed_precision else torch.float32
         if device.startswith("cuda"):
             return DeviceFedEngine(model, state, looks, device, precision)
-        torch.set_num_threads(usable_cores())
-        return TorchEngine(model, state, looks, "cpu", precision)
+        engine = TorchEngine(model, state, looks, "cpu", precision)
+        torch.set_num_threads(1 if engine.net.compiled else usable_cores())
+        return engine
 
 
 def choose_placement(engine: str = "auto", gpus: Sequence[int] = ()) -> Placement:

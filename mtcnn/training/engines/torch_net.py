@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from mtcnn.stages import POOL_STRIDE, Layer
 from mtcnn.training.augmentation import BRIGHTEST, COLOUR, DARKEST, PATCH, PATCH_COLOUR
-from mtcnn.training.graph import forward, losses
+from mtcnn.training.engines.compiled_trunk import CompiledTrunk, suits
+from mtcnn.training.graph import head, losses, trunk
 from mtcnn.training.model import Model
 
 
@@ -87,6 +88,7 @@ class TrainingNet(nn.Module):
     def __init__(self, model: Model, parameters: Tensor, precision: torch.dtype) -> None:
         super().__init__()
         self.model, self.ops, self.flat = model, TensorOps(precision), nn.Parameter(parameters)
+        self.compiled = CompiledTrunk(model) if parameters.device.type == "cpu" and suits(model) else None
         self.lengths = [span.stop - span.start for span in model.spans.values()]
 
     def forward(self, pixels: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,7 +96,11 @@ class TrainingNet(nn.Module):
         named = {
             name: part.view(shape[0], *shape[2:], shape[1]) if shape[1:] else part for (name, shape), part in parts
         }
-        predicted = forward(self.ops, self.model.stage, named, pixels.permute(0, 3, 1, 2), self.model.outputs)
+        if self.compiled:
+            features = self.compiled(self.flat, pixels.contiguous())
+        else:
+            features = trunk(self.ops, self.model.stage, named, pixels.permute(0, 3, 1, 2))
+        predicted = head(self.ops, named, features, self.model.outputs)
         terms, measured = losses(self.ops, predicted, goals, self.model.outputs)
         return terms.sum(), measured
 
