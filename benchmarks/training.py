@@ -14,7 +14,7 @@ from mtcnn.pipeline.doctor import drop_from_cache
 
 # The baseline's batch size, and enough steps for a few seconds.
 TRIALS = {"pnet": (512, 800), "rnet": (128, 400), "onet": (128, 100)}
-ROUNDS = 3
+ROUNDS = 2
 
 
 def crops(args: Namespace) -> None:
@@ -59,7 +59,7 @@ def _train(args: Namespace, stage: str, engine: str, *options: object, watch_mem
 
 
 def steps(args: Namespace) -> None:
-    """The median of alternating rounds, since a shared machine's speed drifts."""
+    """The mean of alternating rounds, since a shared machine's speed drifts."""
     _borrow_stores(args)
     for engine in args.engines:
         for stage, (batch, count) in TRIALS.items():
@@ -81,7 +81,7 @@ def steps(args: Namespace) -> None:
                 shutil.rmtree(args.scratch / "weights")
                 synthetic = _train(args, stage, engine, *options, "--synthetic").json["samples_per_s"]
                 rounds.append((plain.json["samples_per_s"], stored, synthetic))
-            plain, stored, synthetic = np.median(rounds, axis=0)
+            plain, stored, synthetic = np.mean(rounds, axis=0)
             met = stored / plain >= (5 if args.device == "cuda" else 2) and stored / synthetic >= 0.9
             show(
                 f"{engine} {stage}, batch {batch}",

@@ -24,7 +24,7 @@ class Schedule:
     samples: int
     max_epochs: int
     batch_size: int
-    # The share of held-out faces that the net's stored threshold passes.
+    # The share of held-out faces that the finished net passes at its threshold.
     recall: float
     lr: float = 0.01
     weight_decay: float = 0.02
@@ -46,12 +46,12 @@ PRESETS = {
     },
     "full": {
         "pnet": Recipe(
-            Cropping(13_000, 24, 12, 150, 3, scouted=True), Schedule(36_000_000, 30, 2048, recall=0.8, lr=0.025)
+            Cropping(13_000, 24, 12, 150, 3, scouted=True), Schedule(36_000_000, 30, 2048, recall=0.79, lr=0.025)
         ),
-        "rnet": Recipe(Cropping(17_000, 24, 5, 60, 2, 0.7), Schedule(11_000_000, 20, 512, recall=0.9, lr=0.015)),
+        "rnet": Recipe(Cropping(17_000, 24, 5, 60, 2, 0.7), Schedule(11_000_000, 20, 512, recall=0.89, lr=0.015)),
         "onet": Recipe(
             Cropping(26_000, 24, 3.5, 20, 1.2, 0.5),
-            Schedule(6_000_000, 20, 256, recall=0.87, lr=0.008, weight_decay=0.04),
+            Schedule(6_000_000, 20, 256, recall=0.89, lr=0.008, weight_decay=0.04),
         ),
     },
 }

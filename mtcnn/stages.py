@@ -32,6 +32,7 @@ class Stage:
     name: str
     crop_size: int
     layers: tuple[Layer, ...]
+    threshold: float = 0.7  # The customary one, to which trained nets are calibrated.
     mined_by: tuple[str, ...] = ()
     box_weight: float = 0.2
     landmark_weight: float = 0.0
@@ -48,7 +49,13 @@ class Stage:
         return shapes | {"head.weight": (outputs, inputs, 1, 1), "head.bias": (outputs,)}
 
 
-PNET = Stage("pnet", 12, (Layer("conv1", 10, 3, pool=2), Layer("conv2", 16, 3), Layer("conv3", 32, 3)), box_weight=0.08)
+PNET = Stage(
+    "pnet",
+    12,
+    (Layer("conv1", 10, 3, pool=2), Layer("conv2", 16, 3), Layer("conv3", 32, 3)),
+    threshold=0.6,
+    box_weight=0.08,
+)
 RNET = Stage(
     "rnet",
     24,

@@ -20,7 +20,7 @@ from mtcnn.weights import Net
 WHOLE_MIN_FACE, PATCH_MIN_FACE, FACTOR = (20, 34), (9, 16), 0.709
 MINING_PROPOSALS = 700
 # Mining is more lenient than detection, so that the next net also knows what lower thresholds let through.
-MINING_THRESHOLD_SHARE = (0.9, 0.3)
+MINING_THRESHOLD_SHARE = (0.94, 0.5)
 
 
 class Visit(NamedTuple):

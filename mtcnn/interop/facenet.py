@@ -10,7 +10,6 @@ from mtcnn.interop.two_class import foreign_net, from_inset_window, join_heads, 
 from mtcnn.stages import STAGES, Stage
 from mtcnn.weights import Net
 
-THRESHOLDS = {"pnet": 0.6, "rnet": 0.7, "onet": 0.7}
 _HEADS = {
     "pnet": ("conv4_1", "conv4_2"),
     "rnet": ("dense5_1", "dense5_2"),
@@ -49,7 +48,7 @@ def _import_net(path: Path, stage: Stage) -> Net:
             parameters = from_inset_window(parameters)
     except Exception as error:  # PyTorch answers a damaged file with a dozen kinds of error.
         raise MtcnnError(f"{path} is not facenet-pytorch's {stage.name} ({type(error).__name__})") from error
-    return foreign_net(stage, parameters, THRESHOLDS[stage.name], "facenet-pytorch", path)
+    return foreign_net(stage, parameters, stage.threshold, "facenet-pytorch", path)
 
 
 def export_net(net: Net) -> dict[str, bytes]:

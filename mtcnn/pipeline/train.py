@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 TRIAL_STEPS = 200
 SCHEDULE_FLAGS = ("--epochs", "--max-steps", "--batch-size", "--lr")
-NON_COMMERCIAL = "non-commercial use only, by the terms of the training data"
 _RESTRICTED_FORMATS = {"WIDER", "WIDER .mat", "RetinaFace", "MTFL", "CelebA", "CUHK", "FDDB"}
 
 
@@ -89,10 +88,10 @@ def train(
         "engine": placement.engine,
         "validation": outcome.verdict.figures,
     }
-    net = Net(job.model.stage, outcome.parameters, outcome.verdict.threshold, provenance)
+    net = replace(outcome.verdict.calibrated, provenance=provenance)
     net.save(folder.weights)
     checkpoint.unlink(missing_ok=True)
-    log.info("Saved %s, with threshold %g.", weights, net.threshold)
+    log.info("Saved %s.", weights)
     return _report(folder, net) | {"samples_per_s_by_epoch": [round(speed) for speed in outcome.speeds]}
 
 
@@ -194,7 +193,7 @@ def _provenance(job: Job, manifest: dict[str, Any]) -> dict[str, Any]:
     if job.init:
         provenance["tuned_from"] = job.init.provenance
     if inherited or restricted:
-        provenance["licence"] = inherited or f"{NON_COMMERCIAL}, if that is the public set whose format it has"
+        provenance["licence"] = inherited or "non-commercial, if the data is WIDER FACE, MTFL, CelebA or a like set"
     return provenance
 
 

@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Outcome:
-    parameters: dict[str, Any]
     verdict: Verdict
     speeds: list[float]
 
@@ -123,4 +122,4 @@ def train_from_store(
 
         loop.on_log, loop.on_epoch, loop.on_checkpoint = partial(board.add_figures, "train"), judge, save
         loop.run(batches, start.step)
-        return Outcome(finite_state(job.steps).parameters, verdicts[-1], loop.speeds)
+        return Outcome(verdicts[-1], loop.speeds)

@@ -1,12 +1,13 @@
 """Judge a net on held-out crops, with the kernels that detection uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.crops.store import CropStore
 from mtcnn.crops.targets import CLASS, FACE_SIZE, NEGATIVE, PART, POSITIVE
+from mtcnn.detection.cascade import logit
 from mtcnn.detection.cpu import PackedNet, run_on_crops
 from mtcnn.stages import BOX, LANDMARKS
 from mtcnn.weights import Net
@@ -14,13 +15,14 @@ from mtcnn.weights import Net
 MAX_RECORDS = 48
 # Thresholds are set for the faces that the default pyramid looks for.
 THRESHOLD_MIN_FACE = 20
-THRESHOLD_RANGE = (0.05, 0.9)
+# A few held-out images can give a wild quantile, so the score that it stands for is kept within this range.
+CUT_RANGE = (0.05, 0.8)
 
 
 @dataclass(frozen=True)
 class Verdict:
     figures: dict[str, float]
-    threshold: float
+    calibrated: Net  # Its scores are shifted so that its stage's threshold passes the target share of faces.
     hardest: Array  # (N, side, side, 3): the negatives scored highest, then the faces scored lowest
 
 
@@ -42,6 +44,8 @@ def validate(net: Net, store: CropStore, recall: float) -> Verdict:
     # Landmark lists hold easy portraits, which would flatter the recall.
     counted = is_face & (targets[:, FACE_SIZE] >= THRESHOLD_MIN_FACE) & np.isfinite(targets[:, BOX.start])
     cut = np.quantile(logits[counted], 1 - recall) if counted.any() else 0.0
-    threshold = round(float(np.clip(0.5 + 0.5 * np.tanh(cut / 2), *THRESHOLD_RANGE)), 2)
+    bias = net.parameters["head.bias"].copy()
+    bias[0] += logit(net.stage.threshold) - np.clip(cut, *map(logit, CUT_RANGE))
+    calibrated = replace(net, parameters=net.parameters | {"head.bias": bias}, threshold=net.stage.threshold)
     worst = [np.flatnonzero(rows)[np.argsort(-wrongness[rows])[:32]] for rows in (kinds == NEGATIVE, is_face)]
-    return Verdict({name: float(value) for name, value in figures.items()}, threshold, crops[np.concatenate(worst)])
+    return Verdict({name: float(value) for name, value in figures.items()}, calibrated, crops[np.concatenate(worst)])
