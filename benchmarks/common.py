@@ -19,6 +19,7 @@ MTCNN = (sys.executable, "-m", "mtcnn")
 
 class Measured(NamedTuple):
     output: str
+    log: str
     seconds: float
     anonymous_mb: float
 
@@ -46,7 +47,7 @@ def run(
         log.seek(0)
         if status:
             sys.exit(f"{command} failed:\n{log.read()[-2000:]}")
-        return Measured(output.read(), seconds, peak / 1e6)
+        return Measured(output.read(), log.read(), seconds, peak / 1e6)
 
 
 def median_ms(work: Callable[[], object], repeats: int = 5) -> float:

@@ -1,5 +1,6 @@
 """Cropping and training, beside the usual way of doing them."""
 
+import re
 import shutil
 import statistics
 import sys
@@ -7,13 +8,13 @@ from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
-from common import MTCNN, main, run, show
+from common import MTCNN, Measured, main, run, show
 
 from mtcnn.crops.store import CropStore, StoreWriter
 from mtcnn.pipeline.doctor import drop_from_cache
 
 # The baseline's batch size, and enough steps for a few seconds.
-TRIALS = {"pnet": (512, 800), "rnet": (128, 400), "onet": (128, 100)}
+TRIALS = {"pnet": (512, 750), "rnet": (128, 300), "onet": (128, 75)}
 ROUNDS = 2
 
 
@@ -58,12 +59,27 @@ def _train(args: Namespace, stage: str, engine: str, *options: object, watch_mem
     return run(*MTCNN, *command, watch_memory=watch_memory)
 
 
+def _steady_speed(measured: Measured) -> float:
+    """Without the first log line, which includes start-up, as the baseline leaves out its first steps."""
+    return statistics.harmonic_mean([float(speed) for speed in re.findall(r"Speed: ([\d.]+)", measured.log)[1:]])
+
+
 def steps(args: Namespace) -> None:
     """The mean of alternating rounds, since a shared machine's speed drifts."""
     _borrow_stores(args)
     for engine in args.engines:
         for stage, (batch, count) in TRIALS.items():
-            rounds, options = [], ["--batch-size", batch, "--max-steps", count * (20 if args.device == "cuda" else 1)]
+            rounds, options = (
+                [],
+                [
+                    "--batch-size",
+                    batch,
+                    "--frequent",
+                    count // 5,
+                    "--max-steps",
+                    count * (20 if args.device == "cuda" else 1),
+                ],
+            )
             for _ in range(ROUNDS):
                 plain = run(
                     sys.executable,
@@ -77,9 +93,9 @@ def steps(args: Namespace) -> None:
                     "--device",
                     args.device,
                 )
-                stored = statistics.median(_train(args, stage, engine, *options).json["samples_per_s_by_epoch"])
+                stored = _steady_speed(_train(args, stage, engine, *options))
                 shutil.rmtree(args.scratch / "weights")
-                synthetic = _train(args, stage, engine, *options, "--synthetic").json["samples_per_s"]
+                synthetic = _steady_speed(_train(args, stage, engine, *options, "--synthetic"))
                 rounds.append((plain.json["samples_per_s"], stored, synthetic))
             plain, stored, synthetic = np.mean(rounds, axis=0)
             met = stored / plain >= (5 if args.device == "cuda" else 2) and stored / synthetic >= 0.9
@@ -116,7 +132,7 @@ def _copy_store(source: Path, destination: Path, records: int) -> None:
 
 
 def cold(args: Namespace) -> None:
-    for stage, records in {"pnet": 400, "rnet": 160, "onet": 160}.items():
+    for stage, records in {"pnet": 320, "rnet": 128, "onet": 128}.items():
         store = args.scratch / "crops" / f"{stage}.lmdb"
         _copy_store(args.workdir / "crops" / store.name, store, records)
         drop_from_cache(store / "data.mdb")

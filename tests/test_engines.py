@@ -158,6 +158,15 @@ def test_the_engines_agree_on_gradients_and_updates(name):
     assert np.abs(results[0][0].parameters["conv2.weight"] - case.parameters["conv2.weight"]).max() > 1.5e-4
 
 
+@needs_mxnet
+@pytest.mark.parametrize("name", STAGES)
+def test_the_engines_still_agree_after_several_steps(name):
+    case = Case(name, soft=True)
+    ours, theirs = (case.run(on_cpu(engine), steps=6)[0].parameters for engine in ENGINES)
+    for key in case.model.kernels:
+        assert np.linalg.norm(ours[key] - theirs[key]) < 0.05 * np.linalg.norm(ours[key] - case.parameters[key]), key
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_two_devices_agree_with_one_when_one_has_all_the_faces(engine, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")]))

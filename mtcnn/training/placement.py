@@ -59,9 +59,9 @@ def configure_process() -> None:
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     if platform.libc_ver()[0] == "glibc":
         # Or every large activation is mapped anew and its pages faulted in, which halves PyTorch's speed on a CPU.
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in {trim_threshold: 512 << 20, mmap_max: 0, arena_max: 1}.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def obstacle(engine: str, gpus: Sequence[Gpu]) -> str | None:

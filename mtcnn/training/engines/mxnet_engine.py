@@ -38,9 +38,10 @@ class _Replica:
             context, views(self.state[0]) | self.inputs, views(self.gradient), requests
         )
         others = {"gradient": self.gradient, "floors": mx.nd.array(model.floors(), context)}
-        self.optimiser = update_symbol(model).bind(
-            context, dict(zip(STATE_NAMES, self.state, strict=True)) | others | self.inputs
-        )
+        arguments = dict(zip(STATE_NAMES, self.state, strict=True)) | others | self.inputs
+        # An executor that wants no gradient is taken for inference, and MXNet then keeps the first step's matrices
+        # as constant weights. So this one asks for a gradient, which is never computed.
+        self.optimiser = update_symbol(model).bind(context, arguments, {"lr": mx.nd.zeros(1, context)})
         self.sums = mx.nd.zeros(shapes["goals"], context)
 
     def differentiate(self, *arrays: Array) -> None:
@@ -52,7 +53,7 @@ class _Replica:
         self.sums += self.net.outputs[1]
 
     def update(self) -> None:
-        for result, destination in zip(self.optimiser.forward(), self.state, strict=True):
+        for result, destination in zip(self.optimiser.forward(is_train=True), self.state, strict=True):
             result.copyto(destination)
 
 
