@@ -45,7 +45,7 @@ def validate(net: Net, store: CropStore, recall: float) -> Verdict:
     counted = is_face & (targets[:, FACE_SIZE] >= THRESHOLD_MIN_FACE) & np.isfinite(targets[:, BOX.start])
     cut = np.quantile(logits[counted], 1 - recall) if counted.any() else 0.0
     bias = net.parameters["head.bias"].copy()
-    bias[0] += logit(net.stage.threshold) - np.clip(cut, *map(logit, CUT_RANGE))
+    bias[0] += logit(net.stage.threshold) - min(max(cut, logit(CUT_RANGE[0])), logit(CUT_RANGE[1]))
     calibrated = replace(net, parameters=net.parameters | {"head.bias": bias}, threshold=net.stage.threshold)
     worst = [np.flatnonzero(rows)[np.argsort(-wrongness[rows])[:32]] for rows in (kinds == NEGATIVE, is_face)]
     return Verdict({name: float(value) for name, value in figures.items()}, calibrated, crops[np.concatenate(worst)])
