@@ -112,6 +112,13 @@ def test_csv_as_people_save_it(tmp_path, lines):
     np.testing.assert_allclose(photo.fitted().boxes, [[10.5, 20, 50, 70]], atol=1e-4)
 
 
+def test_an_image_may_be_named_by_a_number_but_a_yolo_row_is_no_name(tmp_path):
+    images(tmp_path, ["0.jpg"])
+    assert load_dataset(save(tmp_path / "anno.txt", ["0 10 20 50 70"])).photos[0].boxes.tolist() == [[10, 20, 50, 70]]
+    with pytest.raises(MtcnnError, match="for YOLO"):
+        load_dataset(save(tmp_path / "anno.txt", ["0 0.1 0.2 0.5 0.7"]))
+
+
 def test_classes_choose_the_faces(tmp_path):
     dataset = read(
         tmp_path,

@@ -71,7 +71,8 @@ def _format_of_file(path: Path) -> str:
     if any(separator in first for separator in ",;") and not lists.split_name(lines[0])[1].text[:1].isdigit():
         return "CSV"
     words = lists.split_name(lines[0])[1].text.split()
-    if all(map(is_number, words)) and not is_number(first.split()[0]):
+    # A row of YOLO is a number and then fractions. An image's name may be a number too, but pixels follow it.
+    if all(map(is_number, words)) and not (words and all(abs(float(word)) <= 2 for word in words)):
         if len(words) == 14:
             return "MTFL" if all(word in ("0", "1", "2", "3", "4", "5") for word in words[10:]) else "CUHK"
         if len(words) % 4 == 0 and any(lists.split_name(line)[1].text for line in lines):
