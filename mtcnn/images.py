@@ -1,4 +1,4 @@
-"""Turn whatever holds an image into upright (height, width, 3) uint8 RGB."""
+"""Turn whatever holds an image into upright (height, width, 3) uint8 RGB, and such an array into a file's bytes."""
 
 import io
 import os
@@ -17,6 +17,7 @@ ImageLike: TypeAlias = "Array | str | os.PathLike[str] | bytes | Image.Image"
 
 MAX_PIXELS = 160_000_000
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".avif", ".jfif")
+WRITTEN_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".webp": "WEBP"}
 # Naming the formats keeps out those that Pillow hands to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
 
@@ -49,6 +50,12 @@ def read_image(source: ImageLike) -> Array:
     raise UnreadableImageError(
         f"an image must be an array, a path, encoded bytes or a PIL image, not {type(source).__name__}"
     )
+
+
+def encode_image(image: Array, suffix: str = ".jpg") -> bytes:
+    content = io.BytesIO()
+    Image.fromarray(image).save(content, WRITTEN_FORMATS.get(suffix.lower(), "JPEG"), quality=92, compress_level=1)
+    return content.getvalue()
 
 
 def image_header(path: str) -> tuple[tuple[int, int], int]:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -114,6 +115,13 @@ def test_a_video_goes_on_after_an_interruption(mtcnn, astronaut, monkeypatch):
     assert mtcnn(*command, "--min-face", 30).fails("interrupted run")
     assert mtcnn(*command).status == 0
     assert (lines("found.jsonl"), Path("drawn/clip.mp4").read_bytes()) == (whole, drawn)
+
+
+def test_a_video_that_is_cut_short_is_named(mtcnn, astronaut):
+    write_clip("clip.avi", astronaut.image, 30)
+    assert "cut short" not in mtcnn("detect", "clip.avi").err
+    os.truncate("clip.avi", os.path.getsize("clip.avi") // 3)
+    assert "of about 30 frames; it may be cut short" in mtcnn("detect", "clip.avi").err
 
 
 def test_a_camera_runs_until_its_window_is_closed(mtcnn, astronaut, monkeypatch):

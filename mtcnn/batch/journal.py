@@ -57,7 +57,7 @@ def open_journal(
     if not (outputs.out or outputs.folders):
         yield Journal(None)
         return
-    outputs.claim(sources, overwrite=True)
+    claim = outputs.claim(sources)
     final = outputs.out or outputs.folders[0] / ".detections.jsonl"
     note, partial = (final.with_name(name) for name in (f".{final.name.lstrip('.')}.settings", f"{final.name}.partial"))
     places = [path and os.path.abspath(path) for path in (outputs.draw, outputs.crops)]
@@ -78,7 +78,11 @@ def open_journal(
                 "or add --overwrite"
             )
         if not (is_begun and under_way):
-            for stale in outputs.claim(sources, overwrite=overwrite or is_done or is_begun):
+            if claim.occupied and not (overwrite or is_done or is_begun):
+                raise MtcnnError(
+                    f"{claim.occupied} exists, from other inputs or settings; add --overwrite to replace it"
+                )
+            for stale in claim.earlier_crops:
                 stale.unlink()
             write_whole(partial, b"")
             write_whole(begun, request)

@@ -1,13 +1,11 @@
 """Where pictures and crops go, and writing them."""
 
-import io
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from PIL import Image
+from typing import NamedTuple
 
 from mtcnn.arrays import Array
 from mtcnn.batch.inputs import Source
@@ -15,8 +13,12 @@ from mtcnn.detection.detections import Detections
 from mtcnn.detection.portraits import align_faces, crop_faces
 from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.files import write_whole
+from mtcnn.images import WRITTEN_FORMATS, encode_image
 
-_KEPT_SUFFIXES = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".webp": "WEBP"}
+
+class Claim(NamedTuple):
+    occupied: Path | None  # the first file that would be lost
+    earlier_crops: list[Path]
 
 
 @dataclass(frozen=True)
@@ -54,25 +56,22 @@ class Outputs:
             for index, crop in enumerate(crops):
                 save_picture(self.crop(source, frame, index), crop)
 
-    def claim(self, sources: Sequence[Source], overwrite: bool) -> list[Path]:
-        """Refuse to write over an input, or over other files unless `overwrite`. Return the earlier crops to remove."""
-        inputs = {os.path.realpath(source.path) for source in sources}
-        stale: list[Path] = []
+    def claim(self, sources: Sequence[Source]) -> "Claim":
+        """What is already in the outputs' places. To write over an input is refused."""
         if self.draw and self.crops and self.draw.resolve() == self.crops.resolve():
             raise UsageError("--draw and --crops need different folders")
         drawings = [self.drawing(source) for source in sources] if self.draw else []
         if len(set(drawings)) < len(drawings):
             raise MtcnnError("two inputs differ only in a doubled suffix, such as a.gif and a.gif.jpg; rename one")
-        if self.crops and self.crops.exists():
-            stale = self._earlier_crops(sources)
-        for path in [*([self.out] if self.out else []), *drawings, *stale]:
-            if os.path.exists(path) and os.path.realpath(path) in inputs:
+        crops = self._earlier_crops(sources) if self.crops and self.crops.exists() else []
+        there = [path for path in (self.out, *drawings, *crops) if path and os.path.exists(path)]
+        inputs = {os.path.realpath(source.path) for source in sources} if there else set()
+        for path in there:
+            if os.path.realpath(path) in inputs:
                 raise MtcnnError(f"{path} is an input, and would be overwritten; choose another place for the output")
-            if os.path.exists(path) and not os.path.isfile(path):
+            if not os.path.isfile(path):
                 raise MtcnnError(f"{path} is not a plain file; choose another name")
-            if os.path.exists(path) and os.path.getsize(path) and not overwrite:
-                raise MtcnnError(f"{path} exists, from other inputs or settings; add --overwrite to replace it")
-        return stale
+        return Claim(next(filter(os.path.getsize, there), None), crops)
 
     def _earlier_crops(self, sources: Sequence[Source]) -> list[Path]:
         """Every file that a crop of these sources could be named as."""
@@ -87,12 +86,8 @@ class Outputs:
 
 
 def _picture_name(name: str) -> str:
-    return name if os.path.splitext(name)[1].lower() in _KEPT_SUFFIXES else f"{name}.jpg"
+    return name if os.path.splitext(name)[1].lower() in WRITTEN_FORMATS else f"{name}.jpg"
 
 
 def save_picture(path: Path, picture: Array) -> None:
-    content = io.BytesIO()
-    Image.fromarray(picture).save(
-        content, _KEPT_SUFFIXES.get(path.suffix.lower(), "JPEG"), quality=92, compress_level=1
-    )
-    write_whole(path, content.getvalue(), sync=False)
+    write_whole(path, encode_image(picture, path.suffix), sync=False)

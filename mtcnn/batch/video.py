@@ -1,5 +1,6 @@
 """Frames from a file or a camera, annotated video out, and the live window."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from mtcnn.arrays import Array
 from mtcnn.batch.inputs import Source
 from mtcnn.errors import MtcnnError
 from mtcnn.images import UnreadableImageError
+
+log = logging.getLogger(__name__)
 
 
 class VideoReader:
@@ -29,12 +32,15 @@ class VideoReader:
         self.rate = rate if 0 < (rate := self.capture.get(cv2.CAP_PROP_FPS)) <= 1000 else 25
 
     def __iter__(self) -> Iterator[Array]:
-        found, frame = self.capture.read()
-        if not found:
-            raise UnreadableImageError(f"{self.source.path}: the video has no frame that can be read")
-        while found:
+        frames, stated = 0, self.capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        while (frame := self.capture.read()[1]) is not None:
+            frames += 1
             yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-            found, frame = self.capture.read()
+        if not frames:
+            raise UnreadableImageError(f"{self.source.path}: the video has no frame that can be read")
+        # Some containers only estimate their length, so this cannot be an error.
+        if frames < 0.9 * stated - 1:
+            log.warning("%s ended after %d of about %d frames; it may be cut short.", self.source.path, frames, stated)
 
     def close(self) -> None:
         self.capture.release()

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from mtcnn.cli.arguments import build_parser
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("mtcnn"), logging.StreamHandler()
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", "Image size")  # Pillow warns of images that are within our own limit.
     try:
         report = getattr(importlib.import_module(f"mtcnn.cli.{_HOMES[args.command]}"), f"run_{args.command}")(args)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

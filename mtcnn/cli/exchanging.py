@@ -12,7 +12,7 @@ from mtcnn.files import write_new, write_whole
 def run_check(args: Namespace) -> Report:
     from mtcnn.datasets.loading import load_dataset
     from mtcnn.evaluation.inspection import inspect_datasets, inspect_store
-    from mtcnn.evaluation.pictures import encode
+    from mtcnn.images import encode_image
 
     if any((path / "data.mdb").is_file() or path.suffix == ".lmdb" for path in args.data):
         if len(args.data) > 1:
@@ -23,7 +23,7 @@ def run_check(args: Namespace) -> Report:
         if args.sheet.exists() and any(args.sheet.samefile(photo.path) for it in datasets for photo in it.photos):
             raise UsageError(f"{args.sheet} is one of the data's images; choose another --sheet")
         result, sheet = inspect_datasets(datasets)
-    write_whole(args.sheet, encode(sheet, "PNG" if args.sheet.suffix.lower() == ".png" else "JPEG"), sync=False)
+    write_whole(args.sheet, encode_image(sheet, args.sheet.suffix), sync=False)
     result["sheet"] = str(args.sheet)
     return Report(result, outline(result), bool(result.get("problems")))
 

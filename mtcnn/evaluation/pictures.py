@@ -4,7 +4,6 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
 from mtcnn import boxes
 from mtcnn.arrays import Array
@@ -19,12 +18,6 @@ from mtcnn.sheets import contact_sheet
 
 TILE, COLUMNS = 128, 8
 RED, YELLOW = (255, 50, 50), (255, 220, 0)
-
-
-def encode(picture: Array, kind: str = "JPEG") -> bytes:
-    content = io.BytesIO()
-    Image.fromarray(picture).save(content, kind, quality=90)
-    return content.getvalue()
 
 
 def plot_curves(curves: dict[str, Curve]) -> bytes:

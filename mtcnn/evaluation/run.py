@@ -21,7 +21,7 @@ from mtcnn.detection.detections import Detections
 from mtcnn.detection.detector import Detector
 from mtcnn.errors import MtcnnError
 from mtcnn.evaluation import protocols, stage_recall
-from mtcnn.images import UnreadableImageError, read_image
+from mtcnn.images import UnreadableImageError, encode_image, read_image
 from mtcnn.progress import progress_bar
 from mtcnn.stages import STAGES
 from mtcnn.workers import Workers
@@ -41,7 +41,7 @@ class Evaluation:
         files = {"result.json": json.dumps(self.result, indent=1).encode()}
         if self.scores.curves:
             files["curves.png"] = pictures.plot_curves(self.scores.curves)
-            files["mistakes.jpg"] = pictures.encode(pictures.mistakes_sheet(self.pairs))
+            files["mistakes.jpg"] = encode_image(pictures.mistakes_sheet(self.pairs))
         return files
 
 
