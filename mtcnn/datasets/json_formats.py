@@ -66,9 +66,8 @@ def _keypoints(notes: list[dict[str, Any]], kinds: list[str], categories: dict[s
                 for at, note in enumerate(notes)
                 if kinds[at] == kind and len(note.get("keypoints") or ()) == 3 * len(names)
             ]
-            points = np.array([notes[at]["keypoints"] for at in rows], float).reshape(len(rows), len(names), 3)[
-                :, order
-            ]
+            points = np.array([notes[at]["keypoints"] for at in rows], float)
+            points = points.reshape(len(rows), len(names), 3)[:, order]
             landmarks[rows] = np.where(points[..., 2:] > 0, points[..., :2], np.nan)
     return landmarks
 

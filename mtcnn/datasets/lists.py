@@ -61,14 +61,10 @@ def read_celeba(path: Path) -> Listing:
     if "align" not in path.name and other.is_file():
         other_names, other_rows = _celeba_rows(other)
         columns = ({other_rows.shape[1]: other_rows} if other_names == names else {}) | columns
-    landmarks, boxes = (
-        columns[10].reshape(-1, 5, 2) if 10 in columns else None,
-        from_sizes(columns[4]) if 4 in columns else None,
-    )
-    listing, folder = (
-        _one_face_each(names, landmarks, boxes),
-        "img_align_celeba" if "align" in path.name else "img_celeba",
-    )
+    landmarks = columns[10].reshape(-1, 5, 2) if 10 in columns else None
+    boxes = from_sizes(columns[4]) if 4 in columns else None
+    listing = _one_face_each(names, landmarks, boxes)
+    folder = "img_align_celeba" if "align" in path.name else "img_celeba"
     listing.folders = tuple(
         parent / inner for parent in path.parents[:2] for inner in (f"{folder}/{folder}", folder, f"Img/{folder}")
     )
@@ -121,9 +117,7 @@ def read_ellipses(path: Path) -> tuple[list[str], Array, Array]:
 def read_fddb(path: Path) -> Listing:
     names, owners, ellipses = read_ellipses(path)
     major, minor, angle, x, y = ellipses.T
-    half_x, half_y = (
-        np.hypot(major * np.cos(angle), minor * np.sin(angle)),
-        np.hypot(major * np.sin(angle), minor * np.cos(angle)),
-    )
+    half_x = np.hypot(major * np.cos(angle), minor * np.sin(angle))
+    half_y = np.hypot(major * np.sin(angle), minor * np.cos(angle))
     folders = tuple(parent / "originalPics" for parent in path.parents[:2])
     return Listing(names, owners, np.c_[x - half_x, y - half_y, x + half_x, y + half_y], folders=folders)

@@ -91,9 +91,8 @@ def read_table(path: Path) -> Listing:
         size := _columns(header, ("imagewidth imageheight", *["width height"] * bool(corners)))
     ):
         listed = values(size)
-        if not np.allclose(
-            listed[filled], listing.boxes[:, 2:] - listing.boxes[:, :2], atol=1
-        ):  # Or they are the box's.
+        are_the_boxes_own = np.allclose(listed[filled], listing.boxes[:, 2:] - listing.boxes[:, :2], atol=1)
+        if not are_the_boxes_own:
             listing.listed_sizes = np.zeros((len(names), 2))
             listing.listed_sizes[owners] = listed
     return listing

@@ -11,7 +11,7 @@ from mtcnn.arrays import Array
 from mtcnn.datasets.listing import Listing
 from mtcnn.datasets.locating import locate
 from mtcnn.datasets.splits import PART_NAMES, in_split, no_such_part, part_of, split_list
-from mtcnn.datasets.text import Line, line_error, read_lines, read_text
+from mtcnn.datasets.text import MAX_NUMBER, Line, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError, require
 from mtcnn.images import images_under
 
@@ -58,21 +58,20 @@ def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     every = list(dict.fromkeys([*every, *images]))
     files = dict(zip(every, label_files(every, texts), strict=True))
     names, points = _class_names(folder, settings, next(filter(None, files.values()), None)), settings.get("kpt_shape")
+    other_pose = isinstance(points, list) and points[:1] != [5]
     owners, labels, rows = [], [], []
     for owner, image in enumerate(images):  # An image without a label file has no objects.
         if file := files[image]:
             for line in read_lines(file):
-                label, row = _row(file, line, points)
+                label, row = _row(file, line, other_pose)
                 owners.append(owner)
                 labels.append(names.get(label, str(label)))
-                rows.append(row)
-    table = np.array(rows).reshape(-1, 14)
-    boxes, landmarks = (
-        np.hstack([table[:, :2] - table[:, 2:4] / 2, table[:, :2] + table[:, 2:4] / 2]),
-        table[:, 4:].reshape(-1, 5, 2),
-    )
+                rows += row
+    table = np.array(rows).reshape(-1, 19)
+    boxes = np.hstack([table[:, :2] - table[:, 2:4] / 2, table[:, :2] + table[:, 2:4] / 2])
+    landmarks = _landmarks(table[:, 4:].reshape(-1, 5, 3))
     far = (np.abs(landmarks - table[:, None, :2]) > table[:, None, 2:4]).any(axis=(1, 2))
-    if points is None and far.sum() > np.isfinite(table[:, 4]).sum() / 2:
+    if points is None and far.sum() > np.isfinite(landmarks[:, 0, 0]).sum() / 2:
         raise MtcnnError(f"{files[images[owners[far.argmax()]]]}: its rows look like polygons; export boxes instead")
     listing = Listing(images, np.array(owners, int), boxes, landmarks, labels=labels, relative=True)
     used_folders = {file.parent for file in files.values() if file}
@@ -83,27 +82,28 @@ def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     return listing
 
 
-def _row(file: Path, line: Line, shape: Any) -> tuple[int, Array]:
+def _row(file: Path, line: Line, other_pose: bool) -> tuple[int, list[float]]:
+    """The class, and the box followed by five points with their visibility."""
     try:
         label, *values = map(float, line.text.split())
     except ValueError:
         raise line_error(file, line, _EXPECTED) from None
-    row, extra = np.full(14, np.nan), len(values) - 4
-    other_pose = isinstance(shape, list) and shape[:1] != [5]
-    if (
-        extra < 0
-        or not (other_pose or extra in (0, 1, 10, 15))
-        or not label.is_integer()
-        or not all(abs(it) <= 1.5 for it in values[:4])
-    ):
+    box, points = values[:4], values[4:]
+    is_shaped = len(box) == 4 and (other_pose or len(points) in (0, 1, 10, 15))
+    if not (is_shaped and label.is_integer() and all(abs(it) <= 1.5 for it in box)):
         raise line_error(file, line, _EXPECTED)
-    row[:4] = values[:4]
-    if extra >= 10 and not other_pose:
-        points = np.reshape(values[4:], (5, -1))
-        # Absent points are written as invisible, as zeros or as -1.
-        if (points[:, 2:] > 0).all() and points[:, :2].any(axis=1).all() and (points != -1).all():
-            row[4:] = points[:, :2].ravel()
-    return int(label), row
+    if other_pose or len(points) < 10:
+        return int(label), box + [0.0] * 15
+    if len(points) == 10:
+        points = [value for at in range(0, 10, 2) for value in (points[at], points[at + 1], 1.0)]
+    return int(label), box + points
+
+
+def _landmarks(points: Array) -> Array:
+    """(N, 5, 3) -> (N, 5, 2). Absent points are written as invisible, as zeros or as -1."""
+    places = points[..., :2]
+    known = (points[..., 2] > 0) & places.any(axis=2) & ((places != -1) & (np.abs(places) < MAX_NUMBER)).all(axis=2)
+    return np.where(known.all(axis=1)[:, None, None], places, np.nan)
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
