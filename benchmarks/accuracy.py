@@ -85,11 +85,9 @@ def _inverted_grey(args: Namespace, split: str, count: int) -> Path:
 
 
 def tuning(args: Namespace) -> None:
-    train, test, weights = (
-        _inverted_grey(args, "train", 200),
-        _inverted_grey(args, "val", 404),
-        args.scratch / "run/weights",
-    )
+    train = _inverted_grey(args, "train", 200)
+    test = _inverted_grey(args, "val", 404)
+    weights = args.scratch / "run/weights"
     minutes = (
         run(
             *MTCNN,

@@ -97,11 +97,9 @@ began = time.perf_counter()
 model.detect(frames, landmarks=True)
 print(1000 * (time.perf_counter() - began) / len(frames))
 """
-    peer, frames, detector = (
-        run(args.peer_python, "-c", program, args.device, *paths).json,
-        list(map(read_image, paths)),
-        Detector(args.released, device=args.device),
-    )
+    peer = run(args.peer_python, "-c", program, args.device, *paths).json
+    frames = list(map(read_image, paths))
+    detector = Detector(args.released, device=args.device)
     ours = median_ms(lambda: list(detector.detect_many(frames))) / len(frames)
     show("720p in batches of 16", peer / ours >= 3, ms=ours, facenet=peer, ratio=peer / ours)
 
@@ -177,10 +175,8 @@ for _ in range(11):
     times.append(time.perf_counter() - began)
 print(json.dumps([1000 * statistics.median(times), [row.tolist() for row in kept]]))
 """
-    (peer, expected), ours = (
-        run(args.peer_python, "-c", program, path).json,
-        median_ms(lambda: batched_nms(boxes, scores, ids), 11),
-    )
+    peer, expected = run(args.peer_python, "-c", program, path).json
+    ours = median_ms(lambda: batched_nms(boxes, scores, ids), 11)
     same = [kept.tolist() for kept in batched_nms(boxes, scores, ids)] == expected
     show(
         "NMS, 32 x 100,000",
@@ -193,10 +189,8 @@ print(json.dumps([1000 * statistics.median(times), [row.tolist() for row in kept
 
     detector = Detector(args.released)
     for side in (256, 810, 2560):  # At threshold 0 every window is a candidate, as with an untrained PNet.
-        image, settings = (
-            rng.integers(256, size=(side, side, 3), dtype=np.uint8),
-            replace(detector.settings, thresholds=(0,)),
-        )
+        image = rng.integers(256, size=(side, side, 3), dtype=np.uint8)
+        settings = replace(detector.settings, thresholds=(0,))
         count = len(CpuBackend(detector.packed, image, 1).scan(20, 0.709, -np.inf)[0])
         spent = median_ms(lambda: detector.candidates(image, settings, detector.threads), 3)  # noqa: B023
         show(f"PNet stage, {count:,} candidates", ms=spent, microseconds_each=1000 * spent / count)

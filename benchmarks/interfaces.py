@@ -118,10 +118,8 @@ def commands(args: Namespace) -> None:
     start = median_ms(lambda: run(*MTCNN, "detect", args.dev[0]), 3)
     beside("detect, one image", start, "import_numba", importing("numba, PIL.Image"))
     detector, images = Detector(), list(map(read_image, args.dev))
-    detecting, decoding = (
-        _on_all_cores(detector.detect_alone, images),
-        _on_all_cores(cv2.imread, list(map(str, args.dev))),
-    )
+    detecting = _on_all_cores(detector.detect_alone, images)
+    decoding = _on_all_cores(cv2.imread, list(map(str, args.dev)))
     floor, folder = start + detecting + decoding, args.dev[0].parent.parent
     beside(
         f"detect, {len(images)} images",
@@ -204,10 +202,8 @@ def mining(args: Namespace) -> None:
     """The floor is decoding each visited image and, for mining, finding its candidates."""
     weights = args.workdir / "weights"
     detector, paths = Detector(weights), [photo.path for photo in load_dataset(args.wider).photos][::20]
-    decode, detect = (
-        _on_all_cores(cv2.imread, paths) / len(paths),
-        _on_all_cores(detector.detect_alone, paths) / len(paths),
-    )
+    decode = _on_all_cores(cv2.imread, paths) / len(paths)
+    detect = _on_all_cores(detector.detect_alone, paths) / len(paths)
     for stage in ("pnet", "rnet", "onet"):
         for limit in (20, 400):
             folder, nets = args.scratch / f"{stage}{limit}", [] if stage == "pnet" else ["--weights", weights]

@@ -69,17 +69,15 @@ def steps(args: Namespace) -> None:
     _borrow_stores(args)
     for engine in args.engines:
         for stage, (batch, count) in TRIALS.items():
-            rounds, options = (
-                [],
-                [
-                    "--batch-size",
-                    batch,
-                    "--frequent",
-                    count // 5,
-                    "--max-steps",
-                    count * (20 if args.device == "cuda" else 1),
-                ],
-            )
+            rounds = []
+            options = [
+                "--batch-size",
+                batch,
+                "--frequent",
+                count // 5,
+                "--max-steps",
+                count * (20 if args.device == "cuda" else 1),
+            ]
             for _ in range(ROUNDS):
                 plain = run(
                     sys.executable,

@@ -27,9 +27,8 @@ def nms(
     boxes, scores = np.asarray(boxes), np.asarray(scores)
     if scores.ndim != 1:
         raise MtcnnError(f"scores must be (N,), not {scores.shape}; give a batch to batched_nms")
-    return batched_nms((boxes if boxes.size else boxes.reshape(0, 4))[None], scores[None], None, iou, min_score, top_k)[
-        0
-    ]
+    boxes = boxes if boxes.size else boxes.reshape(0, 4)
+    return batched_nms(boxes[None], scores[None], None, iou, min_score, top_k)[0]
 
 
 def batched_nms(

@@ -73,6 +73,7 @@ ONET = Stage(
         Layer("dense", 256, 3),
     ),
     mined_by=("pnet", "rnet"),
-    landmark_weight=0.1,
+    box_weight=0.3,
+    landmark_weight=0.15,
 )
 STAGES = {stage.name: stage for stage in (PNET, RNET, ONET)}

@@ -80,10 +80,8 @@ def _greedy(
         first, last, inset = lowest, highest, 0.0
         if overlap > 0 and not of_smaller:
             # A rival must be of a like size, and must reach the middle of this box.
-            first, last = (
-                max(first, math.frexp(side * overlap)[1]),
-                min(last, math.frexp(min(side / overlap, 1e300))[1]),
-            )
+            first = max(first, math.frexp(side * overlap)[1])
+            last = min(last, math.frexp(min(side / overlap, 1e300))[1])
             inset = min(overlap, 0.5)
         beaten, probes = False, _FEW
         for octave in range(first, last + 1):

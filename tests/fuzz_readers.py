@@ -5,11 +5,11 @@ python tests/fuzz_readers.py [SECONDS_EACH [WRITER...]]
 
 import itertools
 import logging
+import os
 import random
 import re
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -62,8 +62,9 @@ def fuzz(writer, root, rounds):
 
 
 def for_seconds(seconds):
-    end = time.monotonic() + seconds
-    return itertools.takewhile(lambda _: time.monotonic() < end, itertools.count())
+    """Of processor time, with that of child processes, so that a busy machine does not shorten the trial."""
+    end = sum(os.times()[:4]) + seconds
+    return itertools.takewhile(lambda _: sum(os.times()[:4]) < end, itertools.count())
 
 
 if __name__ == "__main__":

@@ -81,10 +81,8 @@ def loss(stage, outputs, targets, hardest=0.7, soft=False):
     for first in range(0, len(outputs), 32):
         rows = first + np.flatnonzero(soft | (kinds[first : first + 32] != 1))
         kept[rows[np.argsort(-np.abs(probability - labels)[rows])[: int(hardest * len(rows) + 0.5)]]] = True
-    total, gradient = (
-        (np.logaddexp(0, logits) - logits * labels)[kept].sum() / max(kept.sum(), 1),
-        np.zeros_like(outputs),
-    )
+    total = (np.logaddexp(0, logits) - logits * labels)[kept].sum() / max(kept.sum(), 1)
+    gradient = np.zeros_like(outputs)
     gradient[kept, 0] = (probability - labels)[kept] / max(kept.sum(), 1)
     for span, weight in [(slice(1, 5), stage.box_weight), (slice(5, 15), stage.landmark_weight)][
         : 1 + (outputs.shape[1] > 5)

@@ -4,6 +4,7 @@ import torch
 
 from mtcnn.boxes import apply_offsets
 from mtcnn.crops.store import CropStore, StoreWriter
+from mtcnn.crops.targets import CLASS, COLUMNS, FACE_SIZE, NEGATIVE, POSITIVE
 from mtcnn.stages import ONET, PNET
 from mtcnn.training.augmentation import LOOKS, augment, draw_looks
 from mtcnn.training.engines.torch_net import augment_on_device
@@ -15,11 +16,9 @@ from mtcnn.training.model import Model
 @pytest.mark.parametrize("side", [12, 24, 48])
 def test_host_and_device_augment_alike(side):
     rng, looks = np.random.default_rng(0), draw_looks(0, side)
-    crops, rows, chosen = (
-        rng.integers(256, size=(9, side, side, 3), dtype=np.uint8),
-        rng.integers(9, size=80),
-        rng.integers(LOOKS, size=80),
-    )
+    crops = rng.integers(256, size=(9, side, side, 3), dtype=np.uint8)
+    rows = rng.integers(9, size=80)
+    chosen = rng.integers(LOOKS, size=80)
     expected = augment_on_device(*map(torch.tensor, (crops[rows], looks, chosen))).numpy()
     np.testing.assert_allclose(augment(crops, rows, looks, chosen, channels_last=True), expected, atol=1e-5)
     np.testing.assert_allclose(
@@ -43,6 +42,14 @@ def test_a_mirror_moves_pixels_offsets_and_landmarks_together():
         apply_offsets(np.array([[0, 0, 1, 1]]), goals[1:5])[0], [0.25, 0.02, 0.9, 1.04], atol=1e-6
     )
     np.testing.assert_allclose(goals[5:15].reshape(5, 2), [1, 0] + [-1, 1] * points[[1, 0, 2, 4, 3]], atol=1e-6)
+
+
+def test_tiny_faces_get_lower_labels_and_background_stays_at_zero():
+    targets = np.zeros((4, COLUMNS), np.float32)
+    targets[:, CLASS], targets[:, FACE_SIZE] = [POSITIVE, POSITIVE, POSITIVE, NEGATIVE], [8, 25, 200, 0]
+    rows = np.arange(32)[None] % 4
+    goals = Objective(Model(ONET, True, 0), 0.7, True, 0.4).goals(targets, rows, np.zeros((1, 32), bool))
+    np.testing.assert_allclose(goals[0, :4, 0], [0.4, 0.7, 1, 0], atol=1e-6)
 
 
 @pytest.fixture(scope="module")

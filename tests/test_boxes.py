@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from mtcnn import MtcnnError, batched_nms, boxes, nms
 from mtcnn.detection import cuda_suppression
+from mtcnn.nearest import nearest
 from mtcnn.suppression import suppress
 
 seeds = st.integers(0, 2**32)
@@ -21,11 +22,9 @@ def scattered(rng, count, field=300):
 @given(seeds, st.integers(0, 20))
 def test_box_arithmetic_round_trips(seed, count):
     rng = np.random.default_rng(seed)
-    a, b, points = (
-        scattered(rng, count).astype(float),
-        scattered(rng, count).astype(float),
-        rng.normal(size=(count, 5, 2)),
-    )
+    a = scattered(rng, count).astype(float)
+    b = scattered(rng, count).astype(float)
+    points = rng.normal(size=(count, 5, 2))
     assert np.allclose(boxes.apply_offsets(a, boxes.offsets_to(a, b)), b)
     assert np.allclose(boxes.place_points(a, boxes.points_within(a, points)), points)
     squares = boxes.square(a)
@@ -33,6 +32,18 @@ def test_box_arithmetic_round_trips(seed, count):
     assert np.allclose(boxes.intersections(squares, a), boxes.areas(a))
     assert np.allclose(boxes.iou(a, a), 1)
     assert np.array_equal(boxes.iou(a[:, None], b), boxes.iou(b[:, None], a).T)
+
+
+@given(seeds, st.integers(0, 60), st.integers(0, 60), st.booleans())
+def test_nearest_equals_the_table_of_all_pairs(seed, count, others, of_own_area):
+    rng = np.random.default_rng(seed)
+    a, b = scattered(rng, count).astype(float), scattered(rng, others).astype(float)
+    b = rng.permutation(np.vstack([b, b]))  # Ties.
+    table = boxes.intersections(a[:, None], b) / boxes.areas(a)[:, None] if of_own_area else boxes.iou(a[:, None], b)
+    table = np.c_[table, np.zeros(count)]
+    found = nearest(a, b, of_own_area)
+    assert np.array_equal(found.rows, table.argmax(axis=1))
+    assert np.allclose(found.overlap, table.max(axis=1))
 
 
 def test_widths_have_no_extra_pixel():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import lmdb
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from mtcnn import MtcnnError, boxes
 from mtcnn.crops.sampling import choose_windows
 from mtcnn.crops.store import CropStore, StoreWriter
-from mtcnn.crops.targets import CLASS, NEGATIVE, PART, POSITIVE, class_counts
+from mtcnn.crops.targets import CLASS, FACE_SIZE, NEGATIVE, PART, POSITIVE, class_counts
 from mtcnn.crops.views import random_view
 from mtcnn.datasets.dataset import Photo, held_out
 from mtcnn.recipes import PRESETS
@@ -21,16 +23,16 @@ def photo_of(corners, ignored=None, name="a.jpg"):
     return Photo(name, corners, np.full((len(corners), 5, 2), np.nan, np.float32), ignored)
 
 
-def chosen(photo, size, mined=(), seed=0):
+def chosen(photo, size, mined=(), seed=0, recipe=RECIPE):
     return choose_windows(
-        photo, boxes.long_sides(photo.boxes), size, np.reshape(mined, (-1, 4)), RECIPE, np.random.default_rng(seed)
+        photo, boxes.long_sides(photo.boxes), size, np.reshape(mined, (-1, 4)), recipe, np.random.default_rng(seed)
     )
 
 
 @given(st.integers(0, 1000))
 def test_classes_follow_the_overlap_bands_and_targets_the_real_window(seed):
     photo = photo_of(
-        [[10.4, 20.7, 55.2, 80.9], [100, 50, 160, 130], [200, 9, 207, 17], [0, 150, 150, 200]],
+        [[10.4, 20.7, 59.2, 80.9], [100, 50, 170, 130], [200, 9, 207, 17], [0, 150, 150, 200]],
         [False, False, False, True],
     )
     windows, targets = chosen(photo, (300, 200), mined=[[200, 9, 208, 17], [20, 160, 40, 180]], seed=seed)
@@ -52,6 +54,22 @@ def test_tiny_images_and_faces_that_fill_them(size, corners):
     assert len(windows)
     assert (boxes.sizes(windows) > 0).all()
     assert bool(class_counts(targets)["positive"]) == bool(corners)
+
+
+def test_a_narrow_face_gives_positives_that_teach_its_own_box():
+    photo = photo_of([100, 50, 130, 130])
+    windows, targets = chosen(photo, (300, 200))
+    positive = targets[:, CLASS] == POSITIVE
+    assert positive.sum() > 10
+    assert np.abs(boxes.apply_offsets(windows, targets[:, 1:5])[positive] - photo.boxes).max() < 1e-3
+
+
+def test_mined_small_faces_are_thinned_by_the_size_power():
+    photo, recipe = photo_of([[10, 10, 28, 28], [100, 100, 140, 140]]), replace(RECIPE, positives_per_face=400)
+    mined = np.tile(photo.boxes, (1000, 1))
+    for power, share in ((1, 1 / 3), (2, 1 / 5)):
+        targets = chosen(photo, (300, 300), mined, recipe=replace(recipe, size_power=power))[1]
+        assert np.mean(targets[targets[:, CLASS] == POSITIVE, FACE_SIZE] == 18) == pytest.approx(share, abs=0.05)
 
 
 def test_mined_negatives_are_capped_and_topped_up():

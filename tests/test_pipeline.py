@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -182,6 +183,24 @@ def test_a_diverging_run_stops_and_saves_nothing(trained, mtcnn, engine):
         "NaN", "--lr"
     )
     assert (RUN / "weights/pnet.safetensors").read_bytes() == before
+
+
+def test_the_log_shows_the_wait_for_a_slow_disk(trained, mtcnn, monkeypatch):
+    def slowly(*arguments, read=CropStore.pixels):
+        time.sleep(0.05)
+        return read(*arguments)
+
+    monkeypatch.setattr(CropStore, "pixels", slowly)
+    log = mtcnn("train", "pnet", "--max-steps", 1, "--overwrite").err
+    assert int(re.search(r"DataWait=(\d+)%", log)[1]) > 0
+
+
+def test_an_empty_class_is_an_error(mtcnn):
+    Image.new("RGB", (60, 60)).save("a.jpg")
+    Path("anno.txt").write_text("a.jpg 0 0 60 60")
+    Path("a.jpg").write_bytes(Path("a.jpg").read_bytes()[:300])
+    assert mtcnn("prepare", "pnet", "--data", "anno.txt").fails("gave no positives")
+    assert not list((RUN / "crops").iterdir())
 
 
 def test_a_second_run_in_one_folder_is_refused(mtcnn):

@@ -53,14 +53,15 @@ def _placement(args: Namespace) -> "Placement":
 
 
 def run_prepare(args: Namespace) -> Report:
-    from mtcnn.pipeline.prepare import load_run_data, prepare
+    from mtcnn.pipeline.prepare import load_run_data
+    from mtcnn.pipeline.scouting import prepare_scouted
     from mtcnn.pipeline.workfolder import WorkFolder
+    from mtcnn.training.placement import choose_placement
 
     folder = WorkFolder(args.workdir)
     with folder.locked():
-        return Report(
-            prepare(STAGES[args.stage], folder, load_run_data(folder, _run_settings(args)), _prepare_options(args))
-        )
+        data = load_run_data(folder, _run_settings(args))
+        return Report(prepare_scouted(STAGES[args.stage], folder, data, _prepare_options(args), choose_placement))
 
 
 def run_train(args: Namespace) -> Report:

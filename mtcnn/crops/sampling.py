@@ -4,7 +4,7 @@ import numpy as np
 
 from mtcnn import boxes
 from mtcnn.arrays import Array
-from mtcnn.crops.targets import CLASS, LANDMARK, NEGATIVE, PART, POSITIVE, UNUSED, label_windows
+from mtcnn.crops.targets import CLASS, FACE_SIZE, LANDMARK, NEGATIVE, PART, POSITIVE, UNUSED, label_windows
 from mtcnn.datasets.dataset import Photo
 from mtcnn.recipes import Cropping
 from mtcnn.stages import LANDMARKS
@@ -19,7 +19,11 @@ MINED_SHARE = 0.7
 
 def face_weights(photo: Photo, detail: Array, recipe: Cropping) -> Array:
     """Each face's claim on crops: none if it is ignored or too small, and more for more pixels."""
-    return (~photo.ignored & (detail >= recipe.min_face)) * np.minimum(detail.astype(float) / FULL_WEIGHT_SIZE, 1.5)
+    return (~photo.ignored & (detail >= recipe.min_face)) * _claims(detail, recipe)
+
+
+def _claims(detail: Array, recipe: Cropping) -> Array:
+    return np.minimum((detail.astype(float) / FULL_WEIGHT_SIZE) ** recipe.size_power, 1.5)
 
 
 def quotas(photo: Photo, weights: Array, recipe: Cropping, rounding: float) -> dict[int, int]:
@@ -48,9 +52,14 @@ def choose_windows(
     if photo.boxed:
         drawn.append(rng.permutation(np.vstack([around(positives, 0.9, 0.8), _anywhere(*size, wanted[NEGATIVE], rng)])))
     windows = np.vstack(drawn).astype(np.float32)
-    targets = label_windows(windows, photo, weights > 0)
+    targets = label_windows(windows, photo, weights > 0, detail)
     mined_negatives = np.flatnonzero(targets[: len(mined), CLASS] == NEGATIVE)
     targets[mined_negatives[int(MINED_SHARE * wanted.get(NEGATIVE, 0)) :], CLASS] = UNUSED
+    # Mining finds every face about as often, whatever its claim.
+    mined_faces = np.flatnonzero(targets[: len(mined), CLASS] > NEGATIVE)
+    targets[mined_faces[rng.random(len(mined_faces)) > _claims(targets[mined_faces, FACE_SIZE], recipe)], CLASS] = (
+        UNUSED
+    )
     rows = np.concatenate([np.flatnonzero(targets[:, CLASS] == kind)[:quota] for kind, quota in wanted.items()])
     windows, targets = windows[rows], targets[rows]
     # Every crop keeps the landmarks that it has. Half of the positives with them are counted as the landmark class.
@@ -68,8 +77,7 @@ def _jittered(faces: Array, scale: float, shift: float, rng: np.random.Generator
 def _anywhere(width: int, height: int, count: int, rng: np.random.Generator) -> Array:
     """Most windows of a pyramid are small, so most of these are too. Some overhang the border, as the pyramid's do."""
     largest = min(width, height)
-    sides = (min(SMALLEST_WINDOW, largest) * (largest / min(SMALLEST_WINDOW, largest)) ** (rng.random(count) ** 1.5))[
-        :, None
-    ]
+    smallest = min(SMALLEST_WINDOW, largest)
+    sides = smallest * (largest / smallest) ** (rng.random((count, 1)) ** 1.5)
     corners = rng.random((count, 2)) * ((width, height) - 0.8 * sides) - 0.1 * sides
     return np.hstack([corners, corners + sides])

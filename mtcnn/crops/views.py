@@ -33,10 +33,8 @@ def random_view(image: Array, photo: Photo, rng: np.random.Generator) -> tuple[A
     matrix = np.c_[linear / before, shift + (linear / before).sum(axis=1) / 2 - 0.5]
     view = _degrade(cv2.warpAffine(image, matrix, canvas), rng, scale * typical)
     # A face is about an ellipse, so its box grows less under rotation than the box's own corners would have it.
-    centres, half = (
-        boxes.centres(photo.boxes) @ linear.T + shift,
-        np.sqrt(boxes.sizes(photo.boxes) ** 2 @ (linear**2).T) / 2,
-    )
+    centres = boxes.centres(photo.boxes) @ linear.T + shift
+    half = np.sqrt(boxes.sizes(photo.boxes) ** 2 @ (linear**2).T) / 2
     moved = np.hstack([centres - half, centres + half]).astype(np.float32)
     visible = boxes.areas(boxes.clip_to(moved, *canvas)) / boxes.areas(moved).clip(min=1e-6)
     landmarks = (photo.landmarks @ linear.T + shift).astype(np.float32)

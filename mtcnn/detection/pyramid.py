@@ -35,7 +35,6 @@ def pyramid(height: int, width: int, min_face: float, factor: float) -> list[Lev
     if pixels > MAX_PYRAMID_PIXELS:
         raise UsageError(
             f"a {width}x{height} image at min face {min_face:g} and factor {factor:g} makes a pyramid of {pixels:,} "
-            "pixels, "
-            f"and the limit is {MAX_PYRAMID_PIXELS:,}; raise the min face or lower the factor"
+            f"pixels, and the limit is {MAX_PYRAMID_PIXELS:,}; raise the min face or lower the factor"
         )
     return levels

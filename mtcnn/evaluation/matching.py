@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtcnn.arrays import Array
+from mtcnn.nearest import Nearest
 
 MATCH_IOU = 0.5
 
@@ -19,15 +20,13 @@ class Marks(NamedTuple):
     counted: Array  # for each face
 
 
-def mark(overlaps: Array, scores: Array, counted: Array) -> Marks:
+def mark(closest: Nearest, scores: Array, counted: Array) -> Marks:
     """Each detection claims the face that it overlaps most; a second claim on a face is false."""
-    faces = np.full(len(scores), -1)
-    if not overlaps.size:
-        return Marks(scores, faces, np.ones(len(scores), bool), counted)
-    nearest, near = overlaps.argmax(axis=1), overlaps.max(axis=1) >= MATCH_IOU
-    first = np.flatnonzero(near)[np.unique(nearest[near], return_index=True)[1]]
-    faces[first] = nearest[first]
-    return Marks(scores, faces, ~near | counted[nearest], counted)
+    faces, judged = np.full(len(scores), -1), np.ones(len(scores), bool)
+    near = np.flatnonzero(closest.overlap >= MATCH_IOU)
+    claimed, first = np.unique(closest.rows[near], return_index=True)
+    faces[near[first]], judged[near] = claimed, counted[closest.rows[near]]
+    return Marks(scores, faces, judged, counted)
 
 
 class Curve(NamedTuple):

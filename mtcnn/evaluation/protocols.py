@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.boxes import areas, intersections, iou
+from mtcnn.boxes import areas, intersections
 from mtcnn.datasets.dataset import Dataset, Photo
 from mtcnn.datasets.lists import read_ellipses
 from mtcnn.datasets.matlab import per_image, read_cells
@@ -17,6 +17,7 @@ from mtcnn.datasets.text import from_sizes
 from mtcnn.detection.detections import Detections
 from mtcnn.errors import MtcnnError
 from mtcnn.evaluation.matching import Curve, Marks, mark
+from mtcnn.nearest import Nearest, nearest
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Scores(NamedTuple):
 
 
 def plain_marks(photo: Photo, found: Detections) -> Marks:
-    return mark(iou(found.boxes[:, None], photo.boxes), found.scores, ~photo.ignored)
+    return mark(nearest(found.boxes, photo.boxes), found.scores, ~photo.ignored)
 
 
 def score(dataset: Dataset, pairs: Pairs) -> Scores:
@@ -78,12 +79,10 @@ def _wider(source: Path, pairs: Pairs) -> Scores | None:
         raise MtcnnError(f"{folder} lacks {error}; unpack the authors' eval_tools again") from error
     if not all(stem(photo) in index for photo, _ in pairs):
         return None
-    rows, inclusive = (
-        [index[stem(photo)] for photo, _ in pairs],
-        np.array([0, 0, 1, 1]),
-    )  # The protocol counts both edges.
-    overlaps = [
-        iou((found.boxes + inclusive)[:, None], from_sizes(boxes[row]) + inclusive)
+    rows = [index[stem(photo)] for photo, _ in pairs]
+    inclusive = np.array([0, 0, 1, 1])  # The protocol counts both edges.
+    closest = [
+        nearest(found.boxes + inclusive, from_sizes(boxes[row]) + inclusive)
         for row, (_, found) in zip(rows, pairs, strict=True)
     ]
     every = np.concatenate([found.scores for _, found in pairs]).astype(float)
@@ -91,12 +90,17 @@ def _wider(source: Path, pairs: Pairs) -> Scores | None:
     marks, curves = {}, {}
     for level in LEVELS:
         marks[level] = [
-            mark(overlap, (found.scores - low) / span, np.isin(np.arange(1, len(boxes[row]) + 1), lists[level][row]))
-            for overlap, row, (_, found) in zip(overlaps, rows, pairs, strict=True)
+            mark(faces, (found.scores - low) / span, _listed(lists[level][row], len(boxes[row])))
+            for faces, row, (_, found) in zip(closest, rows, pairs, strict=True)
         ]
         curves[level] = Curve.of(marks[level]).at_cuts(1 - np.arange(1, 1001) / 1000)
     figures = {level: curve.average_precision() for level, curve in curves.items()}
     return Scores(figures | {"medium_recall_by": _recall_by_attribute(truth, rows, marks["medium"])}, curves)
+
+
+def _listed(numbers: list[int], faces: int) -> Array:
+    """Which of an image's faces a level counts. MATLAB numbers them from 1."""
+    return np.bincount(np.array(numbers, np.intp), minlength=faces + 1)[1 : faces + 1] > 0
 
 
 def _recall_by_attribute(truth: Any, rows: list[int], marks: list[Marks]) -> dict[str, dict[str, float]]:
@@ -126,7 +130,9 @@ def _fddb(source: Path, pairs: Pairs) -> Scores:
         if fddb_name(photo) not in index:
             raise MtcnnError(f"{photo.path} does not lie in FDDB's own folders, such as 2002/07/19/big; restore them")
         faces = ellipses[owners == index[fddb_name(photo)]]
-        marks.append(mark(ellipse_overlaps(found.boxes, faces), found.scores, np.ones(len(faces), bool)))
+        overlaps = np.c_[ellipse_overlaps(found.boxes, faces), np.zeros(len(found))]  # An image may have no face.
+        closest = Nearest(overlaps.argmax(axis=1), overlaps.max(axis=1))
+        marks.append(mark(closest, found.scores, np.ones(len(faces), bool)))
     curve, by_boxes = Curve.of(marks), Curve.of([plain_marks(*pair) for pair in pairs])
     figures = {
         "recall": curve.recall_at(np.inf),

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.boxes import iou, long_sides
+from mtcnn.boxes import long_sides
 from mtcnn.datasets.dataset import SIZE_BANDS, Photo, size_band
 from mtcnn.detection.detections import Detections
 from mtcnn.evaluation.matching import MATCH_IOU
+from mtcnn.nearest import nearest
 
 
 def tally(photo: Photo, stages: Sequence[Detections]) -> Array:
@@ -18,9 +19,7 @@ def tally(photo: Photo, stages: Sequence[Detections]) -> Array:
     bands = size_band(long_sides(faces))
     rows = [[*np.bincount(bands, minlength=len(SIZE_BANDS)), 0]]
     for found in stages:
-        covered = np.zeros(len(faces), bool)
-        for first in range(0, len(found), 1024):
-            covered |= (iou(faces[:, None], found.boxes[first : first + 1024]) >= MATCH_IOU).any(axis=1)
+        covered = nearest(faces, found.boxes).overlap >= MATCH_IOU
         rows.append([*np.bincount(bands[covered], minlength=len(SIZE_BANDS)), len(found)])
     return np.array(rows)
 

@@ -2,11 +2,10 @@
 
 import logging
 import shutil
-import zlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +22,6 @@ from mtcnn.recipes import PRESETS
 from mtcnn.stages import Stage
 from mtcnn.weights import Net, load_nets
 from mtcnn.workers import Workers
-
-if TYPE_CHECKING:
-    from mtcnn.training.placement import Placement
 
 log = logging.getLogger(__name__)
 
@@ -75,15 +71,14 @@ def prepare(
     folder: WorkFolder,
     data: RunData,
     options: PrepareOptions,
-    place: "Callable[[], Placement] | None" = None,
+    train_scout: Callable[[dict[str, Any]], Net] | None = None,
 ) -> dict[str, Any]:
+    """`train_scout` is given the store's inputs, and is called only if the recipe wants a scout."""
     preset, seed, path = data.settings.preset or "quick", data.settings.seed or 0, folder.store(stage.name)
     recipe = PRESETS[preset][stage.name].cropping
     recipe = replace(recipe, min_face=options.min_face or recipe.min_face)
-    photos, nets = (
-        _training_photos(data.datasets, options.limit, seed),
-        _mining_nets(stage, folder, options.weights, on_sample=not data.settings.data),
-    )
+    photos = _training_photos(data.datasets, options.limit, seed)
+    nets = _mining_nets(stage, folder, options.weights, on_sample=not data.settings.data)
     if not any((~photo.ignored & (long_sides(photo.boxes) >= recipe.min_face)).any() for photo in photos):
         raise MtcnnError(
             f"the data has no face of {recipe.min_face:g} pixels or more; see why with mtcnn check, or lower --min-face"
@@ -113,34 +108,13 @@ def prepare(
     with StoreWriter(path, stage.crop_size, description) as writer:
         refuse_if_stale(partial_path(path), writer.manifest["inputs"], inputs)
         folder.remember(data.settings)
-        if recipe.scouted and not nets:
-            nets = [_train_scout(stage, folder, data, options, inputs, place)]
+        if recipe.scouted and train_scout and not nets:
+            nets = [train_scout(inputs)]
         cutter = Cutter(stage.crop_size, recipe, seed, Miner(nets, for_pnet=not stage.mined_by) if nets else None)
         fill_store(writer, photos, cutter, options.workers, f"{stage.name} crops")
         _check_classes(writer)
         writer.finish()
-    shutil.rmtree(folder.scouts, ignore_errors=True)
     return _report(path, writer.manifest)
-
-
-def _train_scout(
-    stage: Stage,
-    folder: WorkFolder,
-    data: RunData,
-    options: PrepareOptions,
-    inputs: dict[str, Any],
-    place: "Callable[[], Placement] | None",
-) -> Net:
-    """A quick run in a work folder of its own, named after its inputs so that it is never stale."""
-    from mtcnn.pipeline.train import TrainOptions, train
-    from mtcnn.training.placement import choose_placement
-
-    log.info("First training a quick %s, whose mistakes will be among the crops.", stage.name)
-    scout = WorkFolder(folder.scouts / f"{zlib.crc32(repr(inputs).encode()):08x}")
-    settings = replace(data.settings, preset="quick", init=None)
-    prepare(stage, scout, replace(data, settings=settings), replace(options, overwrite=False))
-    train(stage, scout, settings, TrainOptions(frequent=5000), place or choose_placement)
-    return load_nets(scout.weights, [stage.name])[0]
 
 
 def _training_photos(datasets: list[Dataset], limit: int | None, seed: int) -> list[Photo]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mtcnn.files import write_whole
-from mtcnn.pipeline.prepare import PrepareOptions, load_run_data, prepare
+from mtcnn.pipeline.prepare import PrepareOptions, load_run_data
+from mtcnn.pipeline.scouting import prepare_scouted
 from mtcnn.pipeline.train import TrainOptions, earlier_options, train
 from mtcnn.pipeline.workfolder import RunSettings, WorkFolder
 from mtcnn.stages import STAGES
@@ -38,7 +39,7 @@ def run_pipeline(
             if verb == "prepare":
                 # PNet has no earlier net to mine with, but the one that it starts from will do.
                 miner = Path(data.settings.init) if data.settings.init and not stage.mined_by else None
-                results[step] = prepare(
+                results[step] = prepare_scouted(
                     stage, folder, data, replace(options, overwrite=overwrite, weights=miner), lambda: placement
                 )
             else:

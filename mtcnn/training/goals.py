@@ -6,12 +6,14 @@ import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.compiled import kernel
-from mtcnn.crops.targets import CLASS, IOU, NEGATIVE, NEGATIVE_BELOW, PART, POSITIVE_FROM
+from mtcnn.crops.targets import CLASS, FACE_SIZE, IOU, NEGATIVE, NEGATIVE_BELOW, PART, POSITIVE_FROM
 from mtcnn.detection.kernels.vectors import prefetch
 from mtcnn.stages import BOX, LANDMARKS
 from mtcnn.training.graph import GROUP
 from mtcnn.training.model import Model
 
+# A face's label rises from `tiny_label` to 1 between these sizes in pixels.
+TINY_SIZE, SURE_SIZE = 12, 38
 # In a mirror, each output takes the target of this column, times this sign, plus this shift.
 _SOURCE = np.array([0, 3, 2, 1, 4, 7, 8, 5, 6, 9, 10, 13, 14, 11, 12])
 _SIGN = np.array([1, -1, 1, -1, 1, *[-1, 1] * 5], np.float32)
@@ -24,6 +26,7 @@ class Objective:
     model: Model
     hardest: float
     soft_labels: bool
+    tiny_label: float = 1
 
     def goals(self, targets: Array, rows: Array, mirrored: Array) -> Array:
         """(batches, N) rows of `targets`, with -1 for padding -> (batches, N, 2 * outputs + 1)."""
@@ -35,6 +38,7 @@ class Objective:
             mirrored,
             float(self.hardest),
             self.soft_labels,
+            float(self.tiny_label),
             stage.box_weight,
             stage.landmark_weight,
             goals,
@@ -49,6 +53,7 @@ def _fill(
     mirrored: Array,
     hardest: float,
     soft: bool,
+    tiny_label: float,
     box_weight: float,
     landmark_weight: float,
     goals: Array,
@@ -66,7 +71,9 @@ def _fill(
                 kind = targets[row, CLASS]
                 if soft or kind != PART:
                     overlap = (targets[row, IOU] - NEGATIVE_BELOW) / (POSITIVE_FROM - NEGATIVE_BELOW)
-                    goals[batch, sample, 0] = overlap if kind == PART else kind != NEGATIVE
+                    sharpness = min(max((targets[row, FACE_SIZE] - TINY_SIZE) / (SURE_SIZE - TINY_SIZE), 0), 1)
+                    label = overlap if kind == PART else kind != NEGATIVE
+                    goals[batch, sample, 0] = label * (1 - (1 - tiny_label) * (1 - sharpness))
                     goals[batch, sample, outputs] = 1
                     classified += 1
                 for output in range(_BOX, outputs if kind != NEGATIVE else _BOX):

@@ -77,10 +77,8 @@ class Loop:
         seconds = time.perf_counter() - began
         if not all(map(math.isfinite, figures.values())):
             raise DivergedError(stop)
-        speed, (epoch, batch_number) = (
-            (stop - start) * self.batch_size / seconds,
-            divmod(stop - 1, self.steps_per_epoch),
-        )
+        speed = (stop - start) * self.batch_size / seconds
+        epoch, batch_number = divmod(stop - 1, self.steps_per_epoch)
         log.info(
             "Epoch[%d] Batch [%d] Speed: %.2f samples/sec %s DataWait=%.0f%%",
             *(epoch, batch_number + 1, speed, format_figures(figures), 100 * waited / seconds),

@@ -130,13 +130,9 @@ def choose_placement(engine: str = "auto", gpus: Sequence[int] = ()) -> Placemen
     for name in ("mxnet", "torch") if engine == "auto" else (engine,):
         if (reason := obstacle(name, [cards[index] for index in gpus])) is None:
             placement = Placement(name, tuple(f"cuda:{index}" for index in gpus) or ("cpu",))
-            why = (
-                f"as {passed_over[0].split(';')[0]}"
-                if passed_over
-                else "the default"
-                if engine == "auto"
-                else "as asked"
-            )
+            why = "the default" if engine == "auto" else "as asked"
+            if passed_over:
+                why = f"as {passed_over[0].split(';')[0]}"
             log.info("Engine: %s on %s, %s.", name, ", ".join(placement.devices), why)
             if name == "mxnet":
                 log.info("Threads: %s", " ".join(f"{variable}={os.environ[variable]}" for variable in THREAD_VARIABLES))

@@ -13,7 +13,7 @@ from mtcnn.stages import BOX, LANDMARKS
 from mtcnn.weights import Net
 
 MAX_RECORDS = 48
-# Thresholds are set for the faces that the default pyramid looks for.
+# Thresholds are set for the faces that the default pyramid looks for, unless most of the data's are smaller.
 THRESHOLD_MIN_FACE = 20
 # A few held-out images can give a wild quantile, so the score that it stands for is kept within this range.
 CUT_RANGE = (0.05, 0.8)
@@ -42,8 +42,11 @@ def validate(net: Net, store: CropStore, recall: float) -> Verdict:
         if span.stop <= outputs.shape[1] and np.isfinite(targets[:, span]).any():
             figures[name] = np.nanmean((outputs[:, span] - targets[:, span]) ** 2)
     # Landmark lists hold easy portraits, which would flatter the recall.
-    counted = is_face & (targets[:, FACE_SIZE] >= THRESHOLD_MIN_FACE) & np.isfinite(targets[:, BOX.start])
-    cut = np.quantile(logits[counted], 1 - recall) if counted.any() else 0.0
+    counted, sizes = is_face & np.isfinite(targets[:, BOX.start]), targets[:, FACE_SIZE]
+    cut = 0.0
+    if counted.any():
+        counted &= sizes >= min(THRESHOLD_MIN_FACE, np.median(sizes[counted]))
+        cut = float(np.quantile(logits[counted], 1 - recall))
     bias = net.parameters["head.bias"].copy()
     bias[0] += logit(net.stage.threshold) - min(max(cut, logit(CUT_RANGE[0])), logit(CUT_RANGE[1]))
     calibrated = replace(net, parameters=net.parameters | {"head.bias": bias}, threshold=net.stage.threshold)

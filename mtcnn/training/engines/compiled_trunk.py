@@ -35,19 +35,15 @@ class _CompiledLayer:
 
     def __init__(self, layer: Layer, side: int, in_stride: int, where: dict[str, Array]) -> None:
         weight, bias, slope = (where[f"{layer.name}.{part}"] for part in ("weight", "bias", "slope"))
-        self.side, self.stride, pool = (
-            layer.output_side(side),
-            layer.channels + -layer.channels % LANES,
-            layer.pool or 1,
-        )
+        self.side = layer.output_side(side)
+        self.stride = layer.channels + -layer.channels % LANES
+        pool = layer.pool or 1
         grid = np.arange(GROUP * side * side * in_stride).reshape(GROUP, side, side, in_stride)
         corners = grid[:, : self.side * pool, : self.side * pool, 0].reshape(GROUP, self.side, pool, self.side, pool)
         window, spare = grid[0, : layer.kernel, : layer.kernel], self.stride - layer.channels
-        self.members, self.bases, self.taps = (
-            pool * pool,
-            _whole_tiles(corners.swapaxes(2, 3)),
-            window[..., : weight.shape[1]].ravel(),
-        )
+        self.members = pool * pool
+        self.bases = _whole_tiles(corners.swapaxes(2, 3))
+        self.taps = window[..., : weight.shape[1]].ravel()
         self.packed, self.slopes = pack(weight, bias, np.full(len(bias), ONE)), np.pad(slope, (0, spare))
 
         # For the input's gradient: each 16 channels' weights, as a 1x1 convolution to all places of the window.
@@ -56,10 +52,8 @@ class _CompiledLayer:
         self.transposed = np.array(
             [pack(block, np.full(len(block), ZERO), np.full(len(block), ONE)) for block in blocks]
         )
-        self.pixels, self.places = (
-            _whole_tiles(layer_kernels.HEADER + LANES * np.arange(corners.size)),
-            window.ravel()[::LANES].copy(),
-        )
+        self.pixels = _whole_tiles(layer_kernels.HEADER + LANES * np.arange(corners.size))
+        self.places = window.ravel()[::LANES].copy()
 
         self.padded_taps = _whole_tiles(self.taps)
         rows = np.vstack([bias, slope, weight.transpose(2, 3, 1, 0).reshape(-1, len(weight))])
@@ -115,10 +109,8 @@ class CompiledLayers(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, by_features: Tensor) -> tuple[Tensor, None, None]:
-        by_out, by_values = (
-            by_features.contiguous().numpy().reshape(len(by_features) // GROUP, -1),
-            np.zeros_like(context.values),
-        )
+        by_out = by_features.contiguous().numpy().reshape(len(by_features) // GROUP, -1)
+        by_values = np.zeros_like(context.values)
         while context.passes:
             layer, x, linear = context.passes.pop()
             by_out = layer.backward(context.values, x, linear, by_out, by_values, is_first=not context.passes)

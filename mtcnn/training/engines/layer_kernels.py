@@ -62,10 +62,8 @@ def backward(
             slope, by_bias, by_slope = load(slopes, block * LANES, LANES), nothing, nothing
             for cell in range(cells):
                 at = cell * members * stride + block * LANES
-                best, pull = (
-                    _pooled(linear[chunk], at, members, stride),
-                    load(by_out[chunk], cell * stride + block * LANES, LANES),
-                )
+                best = _pooled(linear[chunk], at, members, stride)
+                pull = load(by_out[chunk], cell * stride + block * LANES, LANES)
                 by_slope = add(by_slope, if_less(best, nothing, multiply(best, pull), nothing))
                 pull = if_less(nothing, best, pull, multiply(pull, slope))
                 by_bias = add(by_bias, pull)
