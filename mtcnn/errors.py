@@ -3,6 +3,7 @@
 import importlib
 import numbers
 from types import ModuleType
+from typing import Any
 
 
 class MtcnnError(ValueError):
@@ -23,6 +24,13 @@ def check_version(path: object, found: object, newest: int) -> None:
         raise MtcnnError(
             f"{path} has format version {found}, and this release reads up to {newest}; upgrade mtcnn-cascade"
         )
+
+
+def check_fields(path: object, content: dict[str, Any], **kinds: Any) -> None:
+    """Refuse a saved file's description unless each named field is of its kind."""
+    for name, kind in kinds.items():
+        if not isinstance(content.get(name), kind):
+            raise MtcnnError(f"{path} is damaged: its {name} is missing or wrong; restore it or make it again")
 
 
 def install_hint(extra: str) -> str:

@@ -57,7 +57,7 @@ PRESETS = {
             Cropping(13_000, 24, 12, 150, 3, scouted=True), Schedule(30_000_000, 30, 2048, recall=0.76, lr=0.025)
         ),
         "rnet": Recipe(
-            Cropping(17_000, 24, 6, 60, 2, 0.7, size_power=1.5), Schedule(13_000_000, 20, 512, recall=0.89, lr=0.015)
+            Cropping(17_000, 24, 6, 60, 2, 0.7, size_power=1.5), Schedule(13_000_000, 20, 512, recall=0.9, lr=0.015)
         ),
         "onet": Recipe(
             Cropping(26_000, 24, 4, 20, 1.2, 0.5, size_power=2),

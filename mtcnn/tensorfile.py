@@ -33,11 +33,11 @@ def read_tensors(path: Path, kind: str, newest: int) -> tuple[dict[str, Array], 
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get(METADATA_KEY, "{}"))
-            if header.get("kind") != kind:
+            if not isinstance(header, dict) or header.get("kind") != kind:
                 raise MtcnnError(f"{path} is not a {kind} file of mtcnn-cascade")
             check_version(path, header.get("format_version"), newest)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, json.JSONDecodeError) as error:
+    except (SafetensorError, json.JSONDecodeError, TypeError) as error:
         raise MtcnnError(f"{path} is cut short or is not a {kind} file ({error})") from error
     if checksum(arrays) != header.get("checksum"):
         raise MtcnnError(f"{path} is damaged: its checksum does not match; restore it or make it again")

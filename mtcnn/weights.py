@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.errors import MtcnnError
+from mtcnn.errors import MtcnnError, check_fields
 from mtcnn.files import write_whole
 from mtcnn.stages import LANDMARKS, PIXEL_MEAN, PIXEL_SCALE, STAGES, Layer, Stage
 from mtcnn.tensorfile import checksum, encode_tensors, read_tensors
@@ -64,11 +64,16 @@ def load_net(folder: Path, stage: str) -> Net:
     if not path.is_file():
         raise MtcnnError(f"{path} does not exist; give the folder that holds pnet, rnet and onet.safetensors")
     arrays, header = read_tensors(path, "weights", FORMAT_VERSION)
+    check_fields(path, header, provenance=dict)
     try:
         layers = tuple(Layer(**layer) for layer in header["layers"])
         # Channel counts are free; the kernels rely on the rest of the geometry.
         if [(it.kernel, it.pool) for it in layers] != [(it.kernel, it.pool) for it in STAGES[stage].layers]:
             raise MtcnnError(f"it holds {header['stage']}")
+        if not all(type(size) is int for it in layers for size in (it.channels, it.kernel, it.pool)):
+            raise MtcnnError("a layer's size is not a whole number")
+        for source in header["provenance"].get("data", []):
+            check_fields(path, dict(source), format=str)
         parameters = {name: array.astype(np.float32) for name, array in arrays.items()}
         return Net(replace(STAGES[stage], layers=layers), parameters, float(header["threshold"]), header["provenance"])
     except (KeyError, TypeError, ValueError) as error:

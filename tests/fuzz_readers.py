@@ -1,24 +1,39 @@
 """Damage each format's files at random. Reading must end in a result or in our own error.
 
-python tests/fuzz_readers.py [SECONDS_EACH [WRITER...]]
+python tests/fuzz_readers.py [SECONDS_EACH [READER...]]
 """
 
 import itertools
+import json
 import logging
 import os
 import random
 import re
+import shutil
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
 import annotations
+import lmdb
 import numpy as np
+import reference
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 from mtcnn import MtcnnError
+from mtcnn.crops.store import CropStore
 from mtcnn.datasets.loading import load_dataset
+from mtcnn.detection.cpu import PackedNet, run_on_crops
+from mtcnn.interop import seanlinx
+from mtcnn.pipeline.workfolder import RunSettings, WorkFolder, is_toy
+from mtcnn.stages import STAGES
+from mtcnn.tensorfile import METADATA_KEY
+from mtcnn.training.checkpoints import load_checkpoint
+from mtcnn.weights import load_net
 
+SAVED = Path(__file__).parent / "saved" / "v1"
 TOKENS = b'nan inf -1 0 1e999 " , ; # null [] {} true .. \\ 1,5 "a" [[1]] \0 \xff \xc2\xb2'.split()
 TOKENS += [b"", b"\n", b"\r", b"\t", b"\x0c", b"9" * 30, b"x" * 300]
 
@@ -40,18 +55,77 @@ def damage(content, rng):
     return content
 
 
-def fuzz(writer, root, rounds):
+def damage_bytes(content, rng):
+    """Near the start, the end or a run of zeros, since that is where a binary file keeps its sizes."""
+    content = bytearray(content)
+    near = rng.choice([0, len(content), *(found.start() for found in re.finditer(b"\0\0\0", content))])
+    content[(near + rng.randrange(-8, 24)) % len(content)] = rng.choice([0, 1, 0x7F, 0xFF, rng.randrange(256)])
+    return bytes(content)
+
+
+def annotation_reader(writer):
+    def reader(root):
+        entry = writer(root, annotations.BOXES)
+
+        def read():
+            photos = load_dataset(entry).photos
+            assert all(np.isfinite(it.boxes).all() and (it.boxes[:, 2:] > it.boxes[:, :2]).all() for it in photos)
+
+        return annotations.text_files(root) or [entry], read
+
+    return reader
+
+
+def saved_files(root):
+    """Our JSON inside weights, a checkpoint, a store and a work folder. Their libraries guard the containers."""
+    shutil.copytree(SAVED, root, dirs_exist_ok=True)
+    folder, sources = WorkFolder(root), {}
+    folder.remember(RunSettings(["data"], preset="quick", seed=0))
+    for path in (root / "weights/pnet.safetensors", folder.checkpoint("pnet")):
+        with safe_open(path, "numpy") as file:
+            path.with_suffix(".json").write_text(file.metadata()[METADATA_KEY])
+        sources[path] = load_file(path)
+    with CropStore(folder.store("pnet")) as store:
+        (manifest := root / "manifest.json").write_text(json.dumps(store.manifest))
+
+    def read():
+        for path, arrays in sources.items():
+            save_file(arrays, path, {METADATA_KEY: path.with_suffix(".json").read_text(errors="replace")})
+        with lmdb.open(str(folder.store("pnet")), lock=False, sync=False) as store, store.begin(write=True) as writer:
+            writer.put(b"manifest", manifest.read_bytes())
+        folder.remembered()
+        assert load_checkpoint(folder.checkpoint("pnet")).step >= 0
+        net = load_net(folder.weights, "pnet")
+        is_toy(net)
+        with CropStore(folder.store("pnet")) as store:
+            assert store.checksum
+            assert sum(len(store.targets("train", it)) for it in range(store.records("train"))) == store.count("train")
+            assert np.isfinite(run_on_crops(PackedNet(net), store.pixels("train", 0)[:2])).all()
+
+    return [*(path.with_suffix(".json") for path in sources), manifest, root / "run.json"], read
+
+
+def seanlinx_params(root):
+    for name in STAGES:
+        (root / f"{name}-0016.params").write_bytes(reference.params_of_2016(reference.random_net(name)))
+    return [root / "pnet-0016.params"], lambda: [net.encode() for net in seanlinx.import_nets(root)]
+
+
+READERS = {writer.__name__: annotation_reader(writer) for writer in annotations.WRITERS}
+READERS |= {reader.__name__: reader for reader in (saved_files, seanlinx_params)}
+
+
+def fuzz(name, root, rounds):
     """Returns how many damaged copies were read, and how many refused."""
-    entry, rng, outcomes = writer(root, annotations.BOXES), random.Random(writer.__name__), [0, 0]
-    files = {path: path.read_bytes() for path in annotations.text_files(root) or [entry]}
+    (paths, read), rng, outcomes = READERS[name](root), random.Random(name), [0, 0]
+    files = {path: path.read_bytes() for path in paths}
     for _ in rounds:
-        path = rng.choice(list(files))
-        path.write_bytes(content := damage(files[path], rng))
+        path = rng.choice(paths)
+        path.write_bytes(content := (damage_bytes if path.suffix == ".params" else damage)(files[path], rng))
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", RuntimeWarning)
-                photos = load_dataset(entry).photos
-            assert all(np.isfinite(it.boxes).all() and (it.boxes[:, 2:] > it.boxes[:, :2]).all() for it in photos)
+                read()
             outcomes[0] += 1
         except MtcnnError:
             outcomes[1] += 1
@@ -69,11 +143,7 @@ def for_seconds(seconds):
 
 if __name__ == "__main__":
     logging.disable()
-    for chosen in [getattr(annotations, name) for name in sys.argv[2:]] or annotations.WRITERS:
+    for chosen in sys.argv[2:] or READERS:
         with tempfile.TemporaryDirectory() as folder:
-            print(
-                chosen.__name__,
-                "read, refused:",
-                fuzz(chosen, Path(folder), for_seconds(float((sys.argv[1:] or [600])[0]))),
-                flush=True,
-            )
+            read, refused = fuzz(chosen, Path(folder), for_seconds(float((sys.argv[1:] or [600])[0])))
+        print(f"{chosen}: {read:,} read, {refused:,} refused", flush=True)

@@ -1,8 +1,12 @@
 """Slow and plain twins of the fast code, in float64."""
 
+import struct
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from mtcnn.interop.seanlinx import layer_names
+from mtcnn.interop.two_class import split_heads
 from mtcnn.stages import STAGES
 from mtcnn.weights import Net
 
@@ -92,3 +96,26 @@ def loss(stage, outputs, targets, hardest=0.7, soft=False):
         total += share * np.where(np.abs(errors) < 0.05, errors**2 / 0.1, np.abs(errors) - 0.025).sum()
         gradient[rows, span] = share * np.clip(errors / 0.05, -1, 1)
     return total, gradient, kept
+
+
+def params_of_2016(net):
+    """A checkpoint of Seanlinx's, in the container that MXNet had then."""
+    trunk, heads = layer_names(net.stage)
+    arrays = {theirs: net.parameters[ours] for ours, theirs in trunk.items()}
+    arrays["conv1_weight"] = arrays["conv1_weight"][:, ::-1]
+    for part in ("weight", "bias"):
+        arrays |= {
+            f"{name}_{part}": it
+            for name, it in zip(heads[:2], split_heads(net.parameters[f"head.{part}"]), strict=False)
+        }
+    arrays = {
+        name: it.reshape(len(it), -1) if name.startswith("fc") and it.ndim > 1 else it for name, it in arrays.items()
+    }
+    content = struct.pack("<QQQ", 0x112, 0, len(arrays))
+    content += b"".join(
+        struct.pack(f"<I{it.ndim}Iiii", it.ndim, *it.shape, 2, 0, 0) + it.tobytes() for it in arrays.values()
+    )
+    content += struct.pack("<Q", len(arrays)) + b"".join(
+        struct.pack("<Q", len(name) + 4) + f"arg:{name}".encode() for name in arrays
+    )
+    return content

@@ -6,7 +6,6 @@ import annotations as formats
 import numpy as np
 import pytest
 from annotations import BOXES, WRITERS, images, points, save
-from fuzz_readers import fuzz
 from PIL import Image
 
 from mtcnn import MtcnnError
@@ -43,11 +42,6 @@ def test_as_windows_saves_it_and_after_a_move(writer, tmp_path):
     for path in list(tmp_path.rglob("ü.jpg")):
         shutil.copy(path, path.with_name("._ü.jpg"))
     assert_reads_right((tmp_path / "before").rename(tmp_path / "after the move"), WRITERS[writer])
-
-
-@every_format
-def test_damaged_files_end_in_a_result_or_our_error(writer, tmp_path):
-    assert fuzz(writer, tmp_path, range(6 if writer is formats.wider_mat else 250))[1] > 0
 
 
 def read(tmp_path, name, *lines, **options):

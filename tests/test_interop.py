@@ -1,4 +1,3 @@
-import struct
 from pathlib import Path
 
 import cv2
@@ -12,8 +11,6 @@ from PIL import Image
 from torch.nn import functional
 
 from mtcnn import MTCNN, MtcnnError
-from mtcnn.interop.seanlinx import layer_names
-from mtcnn.interop.two_class import split_heads
 from mtcnn.stages import STAGES
 from mtcnn.weights import load_nets
 
@@ -86,25 +83,7 @@ def test_facenet_files_have_its_layout_and_come_back_whole(mtcnn):
 def test_seanlinx_checkpoints_of_2016_are_bgr_without_landmarks(mtcnn):
     nets = [reference.random_net(name) for name in STAGES]
     for net in nets:
-        trunk, heads = layer_names(net.stage)
-        arrays = {theirs: net.parameters[ours] for ours, theirs in trunk.items()}
-        arrays["conv1_weight"] = arrays["conv1_weight"][:, ::-1]
-        for part in ("weight", "bias"):
-            arrays |= {
-                f"{name}_{part}": it
-                for name, it in zip(heads[:2], split_heads(net.parameters[f"head.{part}"]), strict=False)
-            }
-        arrays = {
-            name: it.reshape(len(it), -1) if name.startswith("fc") and it.ndim > 1 else it
-            for name, it in arrays.items()
-        }
-        content = struct.pack("<QQQ", 0x112, 0, len(arrays))
-        content += b"".join(
-            struct.pack(f"<I{it.ndim}Iiii", it.ndim, *it.shape, 2, 0, 0) + it.tobytes() for it in arrays.values()
-        )
-        content += struct.pack("<Q", len(arrays)) + b"".join(
-            struct.pack("<Q", len(name) + 4) + f"arg:{name}".encode() for name in arrays
-        )
+        content = reference.params_of_2016(net)
         Path(f"{net.stage.name}-0016.params").write_bytes(content)
         Path(f"{net.stage.name}-0002.params").write_bytes(content[:99])
     assert mtcnn("import", "seanlinx", ".", "out").status == 0

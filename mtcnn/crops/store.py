@@ -1,6 +1,7 @@
 """The crop store: LMDB holding raw crops and their targets, about a megabyte to a record."""
 
 import json
+import math
 import shutil
 import zlib
 from collections import Counter
@@ -10,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mtcnn.arrays import Array
-from mtcnn.crops.targets import COLUMNS, class_counts
-from mtcnn.errors import MtcnnError, check_version, require
+from mtcnn.crops.targets import CLASSES, COLUMNS, class_counts
+from mtcnn.errors import MtcnnError, check_fields, check_version, require
 
 FORMAT_VERSION = 1
 KIND = "mtcnn-cascade crops"
@@ -58,6 +59,8 @@ class CropStore:
             self.manifest = _read_manifest(path, self._reader)
             if not self.manifest["finished"]:
                 raise MtcnnError(f"{path} is unfinished; run mtcnn prepare again")
+            if self.manifest["per_record"] < 1 or min(map(self.count, SPLITS)) < 0:
+                raise MtcnnError(f"{path} is damaged: a count is negative; restore it or make it again")
         except MtcnnError:
             self._environment.close()
             raise
@@ -81,15 +84,17 @@ class CropStore:
         return int(-(-self.count(split) // self.per_record))
 
     def pixels(self, split: str, record: int) -> Array:
-        return self._get(split, record, "pixels", np.uint8).reshape(-1, self.crop_size, self.crop_size, 3)
+        return self._get(split, record, "pixels", np.uint8, self.crop_size, self.crop_size, 3)
 
     def targets(self, split: str, record: int) -> Array:
-        return self._get(split, record, "targets", np.float32).reshape(-1, COLUMNS)
+        return self._get(split, record, "targets", np.float32, COLUMNS)
 
-    def _get(self, split: str, record: int, part: str, dtype: type) -> Array:
-        if (content := self._reader.get(_key(split, record, part))) is None:
-            raise MtcnnError(f"{self.path} lacks record {record}; make it again with mtcnn prepare --overwrite")
-        return np.frombuffer(content, dtype)
+    def _get(self, split: str, record: int, part: str, dtype: type, *row: int) -> Array:
+        shape = (min(self.per_record, self.count(split) - record * self.per_record), *row)
+        content = self._reader.get(_key(split, record, part), b"")
+        if not 0 < len(content) == math.prod(shape) * np.dtype(dtype).itemsize or min(shape) < 0:
+            raise MtcnnError(f"{self.path} lacks a whole record {record}; make it again with mtcnn prepare --overwrite")
+        return np.frombuffer(content, dtype).reshape(shape)
 
 
 def _read_manifest(path: Path, reader: Any) -> dict[str, Any]:
@@ -100,6 +105,10 @@ def _read_manifest(path: Path, reader: Any) -> dict[str, Any]:
     if manifest.get("kind") != KIND:
         raise MtcnnError(f"{path} is not a crop store of mtcnn-cascade; move it away, or use another --workdir")
     check_version(path, manifest.get("format_version"), FORMAT_VERSION)
+    check_fields(path, manifest, finished=bool, crop_size=int, per_record=int, checksum=int, counts=dict)
+    check_fields(path, manifest["counts"], **dict.fromkeys(SPLITS, dict))
+    for split in SPLITS:
+        check_fields(path, manifest["counts"][split], **dict.fromkeys([*CLASSES, *manifest["counts"][split]], int))
     return manifest
 
 

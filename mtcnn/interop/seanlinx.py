@@ -16,6 +16,7 @@ from mtcnn.weights import Net
 
 THRESHOLDS = {"pnet": 0.5, "rnet": 0.5, "onet": 0.7}
 _LIST_MAGIC, _ARRAY_V1, _ARRAY_V2 = 0x112, 0xF993FAC8, 0xF993FAC9
+_LARGEST_WEIGHT = 1e6
 
 
 def layer_names(stage: Stage) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -68,5 +69,7 @@ def _read_params(content: bytes) -> dict[str, Array]:
         if take("iii")[2] != 0:
             raise ValueError("an array is not float32")
         arrays.append(np.frombuffer(stream.read(4 * math.prod(shape)), "<f4").reshape(shape))
+        if not (np.abs(arrays[-1]) < _LARGEST_WEIGHT).all():
+            raise ValueError("an array holds NaN or a huge number")
     names = [stream.read(take("Q")[0]).decode() for _ in range(take("Q")[0])]
     return dict(zip(names, arrays, strict=True))
