@@ -61,7 +61,7 @@ PRESETS = {
         ),
         "onet": Recipe(
             Cropping(26_000, 24, 4, 20, 1.2, 0.5, size_power=2),
-            Schedule(8_000_000, 20, 256, recall=0.89, lr=0.008, weight_decay=0.04, tiny_label=0.35),
+            Schedule(8_000_000, 20, 256, recall=0.89, lr=0.008, weight_decay=0.04, tiny_label=0.6),
         ),
     },
 }
