@@ -36,6 +36,24 @@ def scores(args: Namespace) -> None:
             )
 
 
+def plot(points: dict[str, list[tuple[float, ...]]]) -> None:
+    """Rows of min face, ms, and AP at the three levels."""
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    for column, (axes, level) in enumerate(
+        zip(figure.subplots(1, 3, sharey=True), ("easy", "medium", "hard"), strict=True), 2
+    ):
+        for name, rows in points.items():
+            axes.semilogx(*np.array(rows).T[[1, column]], "o-", label=name)
+            for row in rows:
+                axes.annotate(row[0], (row[1], row[column]), (4, -9), textcoords="offset points", fontsize=7)
+        axes.set(title=f"WIDER {level}: AP, labelled by min face", xlabel="ms an image")
+        axes.grid(alpha=0.3)
+        axes.margins(x=0.08)
+        axes.xaxis.set_major_formatter("{x:g}")
+    figure.axes[0].legend(loc="lower right")
+    figure.savefig(PLOT, dpi=90)
+
+
 def tradeoff(args: Namespace) -> None:
     """YuNet has no min face, so it gets images reduced until a face of that size is 10 px, its smallest."""
     points = {"mtcnn-cascade": [], "facenet-pytorch": [], "YuNet": []}
@@ -55,18 +73,7 @@ def tradeoff(args: Namespace) -> None:
             face["box"] = [shrink * edge for edge in face["box"]]
         found.write_text("\n".join(map(json.dumps, records)))
         points["YuNet"].append((10 * shrink, spent, *wider_ap(args, "peer")))
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
-    for column, (axes, level) in enumerate(
-        zip(figure.subplots(1, 3, sharey=True), ("easy", "medium", "hard"), strict=True), 2
-    ):
-        for name, rows in points.items():
-            axes.semilogx(*np.array(rows).T[[1, column]], "o-", label=name)
-            for row in rows:
-                axes.annotate(row[0], (row[1], row[column]), (4, -9), textcoords="offset points", fontsize=7)
-        axes.set(title=f"WIDER {level}: AP, labelled by min face", xlabel="ms an image")
-        axes.grid(alpha=0.3)
-    figure.axes[0].legend(loc="lower right")
-    figure.savefig(PLOT, dpi=90)
+    plot(points)
     for name, rows in points.items():
         for min_face, spent, *ap in rows:
             show(f"{name}, min face {min_face}", ms=spent, ap=np.array(ap))

@@ -15,12 +15,17 @@ from PIL import Image
 
 from mtcnn import MTCNN as DropIn
 from mtcnn import Detector, align_faces, crop_faces, nms
+from mtcnn.crops.cutting import FACTOR, WHOLE_MIN_FACE
 from mtcnn.crops.store import CropStore
+from mtcnn.crops.views import random_view
 from mtcnn.datasets.loading import load_dataset
+from mtcnn.detection.cascade import Settings
 from mtcnn.detection.cpu import PackedNet, run_on_crops
 from mtcnn.detection.drawing import draw_faces
+from mtcnn.files import write_whole
 from mtcnn.images import read_image
 from mtcnn.parallel import thread_map, usable_cores
+from mtcnn.stages import STAGES
 from mtcnn.training.validation import MAX_RECORDS, validate
 from mtcnn.weights import load_nets
 
@@ -38,6 +43,12 @@ def command_ms(*arguments: object) -> float:
 
 def _on_all_cores(function, items) -> float:
     return median_ms(lambda: sum(1 for _ in thread_map(function, items, usable_cores())), 1)
+
+
+def _least_start_ms(args: Namespace) -> float:
+    """A process that calls one cached Numba function."""
+    (program := args.scratch / "least.py").write_text("import numba, PIL.Image\nnumba.njit(cache=True)(lambda: 1)()")
+    return median_ms(lambda: run(sys.executable, program), 3)
 
 
 def readers(args: Namespace) -> None:
@@ -116,7 +127,7 @@ def commands(args: Namespace) -> None:
 
     show("--help", (spent := median_ms(lambda: run(*MTCNN, "--help"))) <= 300, ms=spent)
     start = median_ms(lambda: run(*MTCNN, "detect", args.dev[0]), 3)
-    beside("detect, one image", start, "import_numba", importing("numba, PIL.Image"))
+    beside("detect, one image", start, "least_numba_program", _least_start_ms(args))
     detector, images = Detector(), list(map(read_image, args.dev))
     detecting = _on_all_cores(detector.detect_alone, images)
     decoding = _on_all_cores(cv2.imread, list(map(str, args.dev)))
@@ -199,22 +210,29 @@ def all_of_wider(args: Namespace) -> None:
 
 
 def mining(args: Namespace) -> None:
-    """The floor is decoding each visited image and, for mining, finding its candidates."""
-    weights = args.workdir / "weights"
-    detector, paths = Detector(weights), [photo.path for photo in load_dataset(args.wider).photos][::20]
-    decode = _on_all_cores(cv2.imread, paths) / len(paths)
-    detect = _on_all_cores(detector.detect_alone, paths) / len(paths)
-    for stage in ("pnet", "rnet", "onet"):
+    """The floor is starting, reading the annotations, decoding and turning each image, and copying the store.
+
+    For RNet and ONet it includes finding each turned image's candidates once.
+    """
+    weights, photos = args.workdir / "weights", load_dataset(args.wider).photos[::20]
+    detector, start = Detector(weights), _least_start_ms(args) + median_ms(partial(load_dataset, args.wider), 1)
+
+    cv2.setNumThreads(1)
+
+    def visit(nets: int, photo) -> None:
+        image = random_view(cv2.imread(photo.path), photo, np.random.default_rng(len(photo.path)))[0]
+        if nets:
+            detector.candidates(image, Settings(np.mean(WHOLE_MIN_FACE), FACTOR, (0.6, 0.7)[:nets]), 1)
+
+    for nets, stage in enumerate(STAGES):
+        each = _on_all_cores(partial(visit, nets), photos) / len(photos)
         for limit in (20, 400):
-            folder, nets = args.scratch / f"{stage}{limit}", [] if stage == "pnet" else ["--weights", weights]
-            spent = command_ms("prepare", stage, "--data", args.wider, "--limit", limit, "--workdir", folder, *nets)
-            with CropStore(folder / "crops" / f"{stage}.lmdb") as store:
-                beside(
-                    f"prepare {stage}, {store.manifest['visits']} visits",
-                    spent,
-                    "floor",
-                    store.manifest["visits"] * (detect if nets else decode),
-                )
+            folder, miners = args.scratch / f"{stage}{limit}", ["--weights", weights] if nets else []
+            spent = command_ms("prepare", stage, "--data", args.wider, "--limit", limit, "--workdir", folder, *miners)
+            with CropStore(path := folder / "crops" / f"{stage}.lmdb") as store:
+                visits = store.manifest["visits"]
+            writing = median_ms(partial(write_whole, folder / "copy", (path / "data.mdb").read_bytes()), 1)
+            beside(f"prepare {stage}, {visits} visits", spent, "floor", start + visits * each + writing)
 
 
 if __name__ == "__main__":
