@@ -42,6 +42,8 @@ COMMANDS = {
 
 
 def start(command, folder):
+    # A shell makes its background jobs ignore Ctrl-C, and the command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(
         [sys.executable, "-c", HURRIED, *command.split()],
         cwd=folder,

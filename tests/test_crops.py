@@ -93,6 +93,16 @@ def test_a_view_moves_annotations_with_the_pixels(seed, side):
     np.testing.assert_allclose(boxes.centres(moved.boxes)[0], centre, atol=0.35)
 
 
+def test_a_view_of_a_panorama_shows_its_face():
+    image = np.zeros((100, 40_000, 3), np.uint8)
+    image[30:70, 39_000:39_040] = 255
+    photo = photo_of([39_000, 30, 39_040, 70])
+    views = [random_view(image, photo, np.random.default_rng(seed)) for seed in range(30)]
+    seen = [(view, *boxes.centres(moved.boxes)[0].astype(int)) for view, moved, _ in views if not moved.ignored.all()]
+    assert seen
+    assert all(view[y, x].min() > 200 for view, x, y in seen)
+
+
 @pytest.mark.parametrize(("count", "low", "high"), [(1, 0, 0), (2, 1, 1), (1000, 25, 55)])
 def test_whole_images_are_held_out(count, low, high):
     assert low <= held_out([photo_of([0, 0, 20, 20], name=f"{number}.jpg") for number in range(count)]).sum() <= high

@@ -49,6 +49,10 @@ def read(tmp_path, name, *lines, **options):
     return load_dataset(save(tmp_path / name, lines), **options)
 
 
+def test_a_crowd_on_the_first_line_is_recognised(tmp_path):
+    assert len(read(tmp_path, "anno.txt", "a.jpg" + " 10.25 20.25 50.25 70.5" * 5000).photos[0].boxes) == 5000
+
+
 def test_wider_oddities(tmp_path):
     rows = ["10 10 0 25 0 0 0 0 0 0", "10 10 -4 25 0 0 0 0 0 0", "1 1 30 30 0 0 0 1 0 0", "10.4 20.7 55.2 60.9"]
     dataset = read(tmp_path, "list.txt", "a.jpg", "0", "0 0 0 0 0 0 0 0 0 0", "gone.jpg", "0", "b.jpg", "4", *rows)

@@ -186,6 +186,14 @@ def test_alignment_undoes_a_rotation(detector, astronaut):
     assert np.abs(detector.detect(upright[0]).landmarks[0] @ [1, 1j] - TEMPLATE).max() < 9
 
 
+def test_alignment_works_far_along_a_panorama(astronaut, detector):
+    faces, panorama = detector.detect(astronaut.image), np.zeros((512, 40_000, 3), np.uint8)
+    panorama[:, -512:] = astronaut.image
+    moved = replace(faces, landmarks=faces.landmarks + np.array([40_000 - 512, 0]))
+    difference = align_faces(panorama, moved).astype(int) - align_faces(astronaut.image, faces)
+    assert np.abs(difference).mean() < 1
+
+
 def test_crops_with_a_margin(astronaut):
     face = Detections(np.array([[110.0, 100, 130, 140]]), np.ones(1))
     assert np.array_equal(crop_faces(astronaut.image, face, size=60, margin=0.25)[0], astronaut.image[90:150, 90:150])

@@ -19,7 +19,7 @@ LAYERS = [
     "training batch evaluation interop mtcnn utils exceptions",
     "crops",
     "detection datasets",
-    "stages boxes weights selection suppression nearest images recipes sheets workers progress",
+    "stages boxes weights selection suppression nearest warping images recipes sheets workers progress",
     "tensorfile files parallel compiled errors arrays",
 ]
 

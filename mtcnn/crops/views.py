@@ -8,8 +8,9 @@ import numpy as np
 from mtcnn import boxes
 from mtcnn.arrays import Array
 from mtcnn.datasets.dataset import Photo
+from mtcnn.warping import warp
 
-MAX_VIEW_PIXELS = 700_000
+MAX_VIEW_PIXELS, MAX_VIEW_SIDE = 700_000, 8000
 TURN_DEGREES = 12
 
 
@@ -23,7 +24,8 @@ def random_view(image: Array, photo: Photo, rng: np.random.Generator) -> tuple[A
     before = 0.5 if scale < 0.6 and size.min() > 2 else 1  # The bilinear warp alone would skip pixels.
     if before < 1:
         image = cv2.resize(image, None, fx=before, fy=before, interpolation=cv2.INTER_AREA)
-    canvas = np.maximum(size * scale * min(1, (MAX_VIEW_PIXELS / (size * scale).prod()) ** 0.5), 1).astype(int)
+    canvas = size * scale * min(1, (MAX_VIEW_PIXELS / (size * scale).prod()) ** 0.5)
+    canvas = canvas.clip(1, MAX_VIEW_SIDE).astype(int)
     focus = boxes.centres(photo.boxes)[rng.integers(len(sides))] if len(sides) else rng.uniform(0, size)
     focus = np.clip(focus, canvas / scale / 2, np.maximum(size - canvas / scale / 2, canvas / scale / 2))
     angle, stretch = np.radians(rng.normal(0, TURN_DEGREES)), scale * np.exp(rng.normal(0, 0.05, 2))
@@ -31,7 +33,7 @@ def random_view(image: Array, photo: Photo, rng: np.random.Generator) -> tuple[A
     shift = canvas / 2 - linear @ focus
     # OpenCV puts a pixel's centre, not its corner, at whole coordinates.
     matrix = np.c_[linear / before, shift + (linear / before).sum(axis=1) / 2 - 0.5]
-    view = _degrade(cv2.warpAffine(image, matrix, canvas), rng, scale * typical)
+    view = _degrade(warp(image, matrix, *canvas), rng, scale * typical)
     # A face is about an ellipse, so its box grows less under rotation than the box's own corners would have it.
     centres = boxes.centres(photo.boxes) @ linear.T + shift
     half = np.sqrt(boxes.sizes(photo.boxes) ** 2 @ (linear**2).T) / 2

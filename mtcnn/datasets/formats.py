@@ -70,7 +70,7 @@ def _format_of_file(path: Path) -> str:
         return "FDDB" if len(next(rows, ())) == 6 else "WIDER"
     if any(separator in first for separator in ",;") and not lists.split_name(lines[0])[1].text[:1].isdigit():
         return "CSV"
-    words = lists.split_name(lines[0])[1].text.split()
+    words = lists.split_name(lines[0])[1].text.split()[:1000]  # The peek may cut a crowd's line short.
     # A row of YOLO is a number and then fractions. An image's name may be a number too, but pixels follow it.
     if all(map(is_number, words)) and not (words and all(abs(float(word)) <= 2 for word in words)):
         if len(words) == 14:

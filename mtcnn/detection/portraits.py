@@ -9,6 +9,7 @@ from mtcnn.detection.detections import Detections
 from mtcnn.detection.kernels.resample import MAX_SIDE
 from mtcnn.errors import MtcnnError, check_range
 from mtcnn.images import ImageLike, read_image
+from mtcnn.warping import warp
 
 # Where ArcFace and its descendants expect the five points in a 112 px crop, as x + iy.
 TEMPLATE = np.array(
@@ -35,8 +36,6 @@ def crop_faces(image: ImageLike, faces: Detections, size: int = 160, margin: flo
 
 def align_faces(image: ImageLike, faces: Detections, size: int = 112) -> Array:
     """(N, size, size, 3) uint8: each face turned and scaled so that its landmarks best fit the template."""
-    import cv2
-
     _check(faces, size)
     if faces.landmarks is None:
         raise MtcnnError(
@@ -52,5 +51,5 @@ def align_faces(image: ImageLike, faces: Detections, size: int = 112) -> Array:
         turn = np.vdot(centred, template) / max(np.vdot(centred, centred).real, 1e-9)
         shift = template.mean() - turn * points.mean()
         matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-        crop[:] = cv2.warpAffine(pixels, matrix, (size, size))
+        crop[:] = warp(pixels, matrix, size, size)
     return crops
