@@ -57,7 +57,6 @@ def open_journal(
     if not (outputs.out or outputs.folders):
         yield Journal(None)
         return
-    claim = outputs.claim(sources)
     final = outputs.out or outputs.folders[0] / ".detections.jsonl"
     note, partial = (final.with_name(name) for name in (f".{final.name.lstrip('.')}.settings", f"{final.name}.partial"))
     places = [path and os.path.abspath(path) for path in (outputs.draw, outputs.crops)]
@@ -65,6 +64,7 @@ def open_journal(
         settings | {"inputs": _inputs_checksum(sources), "outputs": [*places, outputs.margin, outputs.crop_size]}
     ).encode()
     with locked(note.with_suffix(".lock"), f"another run is writing {final}; wait for it, or choose another output"):
+        claim = outputs.claim(sources)
         repeatable, begun = all(source.kind != "camera" for source in sources), note.with_suffix(".begun")
         is_done, is_begun = (repeatable and it.exists() and it.read_bytes() == request for it in (note, begun))
         under_way = partial.exists() and partial.stat().st_size > 0
