@@ -85,6 +85,7 @@ def test_label_txt_in_a_wider_folder_is_used_with_wider_s_invalid_flags(tmp_path
         ("f.csv", ["image,x,y,w,h,label", "a.jpg,1,1,9,9,cat", "a.jpg,1,1,9,9,dog"], "--classes from: cat, dog"),
         ("f.json", ['{"images": [', "}"], "line 2: not valid JSON"),
         ("a.xml", ['<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>'], "entities are not allowed"),
+        ("a.xml", ['<!DOCTYPE a SYSTEM "a.dtd"><annotation>&b;</annotation>'], "entities are not allowed"),
     ],
 )
 def test_bad_files_name_the_place_and_the_cause(tmp_path, name, lines, cause):

@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import TreeBuilder
+from xml.parsers import expat
 
 import numpy as np
 
 from mtcnn.datasets.listing import Listing
 from mtcnn.datasets.splits import split_list
 from mtcnn.datasets.text import read_lines
-from mtcnn.errors import MtcnnError, require
+from mtcnn.errors import MtcnnError
 from mtcnn.images import images_under
 
 MAX_XML_BYTES = 16 << 20
@@ -55,14 +57,23 @@ def read_voc(source: Path, files: list[Path], split: str) -> Listing:
     )
 
 
+def _refuse_entity(name: str, *_: object) -> None:
+    raise ValueError(f"it has the entity {name}, and entities are not allowed")
+
+
 def _parse(file: Path) -> Any:
-    tree = require("defusedxml.ElementTree", "train")
     if file.stat().st_size > MAX_XML_BYTES:
         raise MtcnnError(f"{file} is larger than {MAX_XML_BYTES >> 20} MB; VOC has one small file for each image")
+    # ElementTree's own parser cannot refuse entities, and defusedxml's runs Python code for every tag.
+    parser, tree = expat.ParserCreate(), TreeBuilder()
+    parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+    parser.CharacterDataHandler, parser.buffer_text = tree.data, True
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = _refuse_entity
     try:
-        root = tree.parse(file).getroot()
-    except (tree.ParseError, ValueError, LookupError) as error:
-        raise MtcnnError(f"{file} is not plain, well-formed XML ({error}); entities are not allowed") from error
+        parser.Parse(file.read_bytes(), True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        raise MtcnnError(f"{file} is not plain, well-formed XML: {error}") from error
+    root = tree.close()
     if root.tag != "annotation":
         raise MtcnnError(
             f"{file} is not Pascal VOC, whose root is <annotation>; export the labels as VOC, COCO or YOLO"
