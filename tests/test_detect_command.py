@@ -53,6 +53,18 @@ def test_a_folder_with_one_broken_image(photos, mtcnn):
     assert lines("found.jsonl") == found
 
 
+def test_earlier_results_inside_a_folder_are_not_inputs(photos, mtcnn, monkeypatch):
+    monkeypatch.chdir("in")
+    before = mtcnn("detect", ".").out
+    assert mtcnn("detect", ".", "--draw", "drawn", "--crops", "b/faces").status == 0
+    again = mtcnn("detect", ".")
+    assert again.out == before
+    assert "Leaving out drawn" in again.err
+    assert len(mtcnn("detect", "drawn").out.splitlines()) == 3
+    assert mtcnn("detect", "b/空 白.png", "--draw", "a").status == 0
+    assert "a/1.jpg" in mtcnn("detect", ".").out
+
+
 def test_results_go_to_stdout_unless_they_are_saved(photos, mtcnn):
     (record,) = map(json.loads, mtcnn("detect", "in/a/1.jpg").out.splitlines())
     assert mtcnn("detect", "in/a/1.jpg", "--json").json["detections"] == [record]
@@ -72,6 +84,19 @@ def test_inputs_and_finished_results_are_safe(photos, mtcnn):
     assert mtcnn("detect", "in/a/1.jpg", "--draw", "drawn").status == 0
     assert mtcnn("detect", "in/b/空 白.png", "--draw", "drawn").status == 0
     assert mtcnn("detect", "in/b/1.jpg", "--draw", "drawn").fails("--overwrite")
+
+
+def test_a_second_run_on_the_same_output_is_refused_and_touches_nothing(photos, mtcnn, monkeypatch):
+    command, seconds = ["detect", "in", "--crops", "faces", "--overwrite"], []
+
+    def count_beside_a_second_run(self, record, real=run.Run._count):
+        seconds.append(mtcnn(*command))
+        real(self, record)
+
+    monkeypatch.setattr(run.Run, "_count", count_beside_a_second_run)
+    assert mtcnn(*command).status == 0
+    assert [second.fails("another run") for second in seconds] == [True] * 3
+    assert Path("faces/a/1_0.jpg").exists()
 
 
 def test_wrong_usage_and_missing_things(photos, mtcnn):

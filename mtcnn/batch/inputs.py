@@ -1,5 +1,6 @@
 """Expand the user's inputs into sources, each with an output name that no other has."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,10 @@ from typing import NamedTuple
 from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.images import images_under
 
+log = logging.getLogger(__name__)
+
+# An empty file by this name marks a folder that began as a run's --draw or --crops.
+RESULTS_MARK = ".mtcnn-results"
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".wmv")
 
 
@@ -39,8 +44,19 @@ def _images_in(folder: Path, outputs: list[Path]) -> list[str]:
     home = folder.resolve()
     if home in outputs:
         raise UsageError(f"{folder} is both an input and an output folder; choose another for the output")
-    earlier_results = tuple(os.path.join(folder, it.relative_to(home), "") for it in outputs if it.is_relative_to(home))
-    found = [path for path in images_under(folder) if not path.startswith(earlier_results)]
+    images, own = images_under(folder), {it.relative_to(home) for it in outputs if it.is_relative_to(home)}
+    marked = _marked_folders(folder, images)
+    for earlier in sorted(marked - own):
+        log.info("Leaving out %s, which holds earlier results; name it as an input to include it.", folder / earlier)
+    results = tuple(os.path.join(folder, it, "") for it in own | marked)
+    found = [path for path in images if not path.startswith(results)]
     if not found:
         raise MtcnnError(f"{folder} holds no images; videos must be named one by one")
     return found
+
+
+def _marked_folders(folder: Path, images: list[str]) -> set[Path]:
+    """Those below `folder`, and relative to it."""
+    homes = {Path(home).relative_to(folder) for home in set(map(os.path.dirname, images))}
+    below = {it for home in homes for it in (home, *home.parents)} - {Path()}
+    return {it for it in below if (folder / it / RESULTS_MARK).exists()}

@@ -63,6 +63,7 @@ def open_journal(
     request = json.dumps(
         settings | {"inputs": _inputs_checksum(sources), "outputs": [*places, outputs.margin, outputs.crop_size]}
     ).encode()
+    outputs.mark_new_folders()
     with locked(note.with_suffix(".lock"), f"another run is writing {final}; wait for it, or choose another output"):
         claim = outputs.claim(sources)
         repeatable, begun = all(source.kind != "camera" for source in sources), note.with_suffix(".begun")

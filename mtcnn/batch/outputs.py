@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtcnn.arrays import Array
-from mtcnn.batch.inputs import Source
+from mtcnn.batch.inputs import RESULTS_MARK, Source
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.portraits import align_faces, crop_faces
 from mtcnn.errors import MtcnnError, UsageError
@@ -35,6 +35,12 @@ class Outputs:
 
     def absolute(self) -> "Outputs":
         return replace(self, draw=self.draw and self.draw.absolute(), crops=self.crops and self.crops.absolute())
+
+    def mark_new_folders(self) -> None:
+        """A folder that holds anything already may hold the user's own photographs, so it gets no mark."""
+        for folder in [it for it in self.folders if not (it.is_dir() and any(it.iterdir()))]:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / RESULTS_MARK).touch()
 
     def drawing(self, source: Source) -> Path:
         assert self.draw
