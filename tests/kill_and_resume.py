@@ -80,7 +80,7 @@ def results(folder):
 
 
 def disturb(name, root, kills):
-    """Returns how many signals met a running command."""
+    """Yields the results after each kill, with the undisturbed ones. A signal that came too late is sent earlier."""
     command, rng, before, folder = COMMANDS[name], random.Random(name), root / f"{name}-before", root / name
     write_sample(root / "sample")
     before.mkdir()
@@ -94,28 +94,28 @@ def disturb(name, root, kills):
     afresh()
     began = time.monotonic()
     finish(command, folder)
-    seconds, expected, hits = time.monotonic() - began, results(folder), 0
+    seconds, expected, kill = time.monotonic() - began, results(folder), 0
     assert expected
-    for kill in range(kills):
+    while kill < kills:
         afresh()
         process = start(command, folder)
         time.sleep(seconds * (0.25 + 0.7 * (kill + rng.random()) / kills))
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal([signal.SIGKILL, signal.SIGINT][kill % 2])
         process.communicate()
-        hits += process.returncode != 0
+        if not process.returncode:
+            seconds *= 0.8
+            continue
         assert not psutil.wait_procs(children, timeout=10)[1], "a worker was left behind"
         finish(command, folder)
-        assert results(folder) == expected, f"{name} differs after kill {kill}"
-    return hits
+        yield results(folder), expected
+        kill += 1
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for chosen in sys.argv[2:] or COMMANDS:
-            print(
-                chosen,
-                "ended equal; signals that hit:",
-                disturb(chosen, Path(scratch), int((sys.argv[1:] or [20])[0])),
-                flush=True,
-            )
+            trials = disturb(chosen, Path(scratch), int((sys.argv[1:] or [20])[0]))
+            equal = [ended == expected for ended, expected in trials]
+            print(f"{chosen}: {sum(equal)} of {len(equal)} ended equal", flush=True)
+            assert all(equal)
