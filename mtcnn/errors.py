@@ -27,9 +27,9 @@ def check_version(path: object, found: object, newest: int) -> None:
 
 
 def check_fields(path: object, content: dict[str, Any], **kinds: Any) -> None:
-    """Refuse a saved file's description unless each named field is of its kind."""
+    """Refuse a saved file's description unless each named field is of its kind. Integers are never negative."""
     for name, kind in kinds.items():
-        if not isinstance(content.get(name), kind):
+        if not isinstance(content.get(name), kind) or (kind is int and content[name] < 0):
             raise MtcnnError(f"{path} is damaged: its {name} is missing or wrong; restore it or make it again")
 
 

@@ -31,7 +31,6 @@ class Schedule:
     lr: float = 0.01
     weight_decay: float = 0.02
     hardest: float = 0.7
-    soft_labels: bool = True
     # The label of the smallest faces. A blur of 10 pixels is never surely a face, so it should not outrank sharp ones.
     tiny_label: float = 1
 

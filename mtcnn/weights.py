@@ -72,8 +72,8 @@ def load_net(folder: Path, stage: str) -> Net:
             raise MtcnnError(f"it holds {header['stage']}")
         if not all(type(size) is int for it in layers for size in (it.channels, it.kernel, it.pool)):
             raise MtcnnError("a layer's size is not a whole number")
-        for source in header["provenance"].get("data", []):
-            check_fields(path, dict(source), format=str)
+        if not all(isinstance(source["format"], str) for source in header["provenance"].get("data", [])):
+            raise MtcnnError("a data set's format is not text")
         parameters = {name: array.astype(np.float32) for name, array in arrays.items()}
         return Net(replace(STAGES[stage], layers=layers), parameters, float(header["threshold"]), header["provenance"])
     except (KeyError, TypeError, ValueError) as error:

@@ -77,13 +77,13 @@ def nms(boxes, scores, overlap, groups=None, of_smaller=False):
     return kept
 
 
-def loss(stage, outputs, targets, hardest=0.7, soft=False):
+def loss(stage, outputs, targets, hardest=0.7):
     """The loss, its gradient by the outputs, and which samples the class loss kept. `targets` are as stored."""
     kinds, logits = targets[:, 15], outputs[:, 0]
     labels = np.where(kinds == 1, (targets[:, 0] - 0.3) / 0.35, kinds >= 2)
     probability, kept = 1 / (1 + np.exp(-logits)), np.zeros(len(outputs), bool)
     for first in range(0, len(outputs), 32):
-        rows = first + np.flatnonzero(soft | (kinds[first : first + 32] != 1))
+        rows = np.arange(first, min(first + 32, len(kinds)))
         kept[rows[np.argsort(-np.abs(probability - labels)[rows])[: int(hardest * len(rows) + 0.5)]]] = True
     total = (np.logaddexp(0, logits) - logits * labels)[kept].sum() / max(kept.sum(), 1)
     gradient = np.zeros_like(outputs)

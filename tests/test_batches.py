@@ -35,9 +35,7 @@ def test_a_mirror_moves_pixels_offsets_and_landmarks_together():
 
     points = np.array([[0.2, 0.3], [0.6, 0.35], [0.45, 0.5], [0.25, 0.7], [0.55, 0.75]])
     targets = np.array([[0.8, 0.1, 0.02, -0.25, 0.04, *points.ravel(), 3, 50]], np.float32)
-    goals = Objective(Model(ONET, True, 0), 0.7, False).goals(targets, np.zeros((1, 32), int), np.ones((1, 32), bool))[
-        0, 0
-    ]
+    goals = Objective(Model(ONET, True, 0), 0.7).goals(targets, np.zeros((1, 32), int), np.ones((1, 32), bool))[0, 0]
     np.testing.assert_allclose(
         apply_offsets(np.array([[0, 0, 1, 1]]), goals[1:5])[0], [0.25, 0.02, 0.9, 1.04], atol=1e-6
     )
@@ -48,7 +46,7 @@ def test_tiny_faces_get_lower_labels_and_background_stays_at_zero():
     targets = np.zeros((4, COLUMNS), np.float32)
     targets[:, CLASS], targets[:, FACE_SIZE] = [POSITIVE, POSITIVE, POSITIVE, NEGATIVE], [8, 25, 200, 0]
     rows = np.arange(32)[None] % 4
-    goals = Objective(Model(ONET, True, 0), 0.7, True, 0.4).goals(targets, rows, np.zeros((1, 32), bool))
+    goals = Objective(Model(ONET, True, 0), 0.7, 0.4).goals(targets, rows, np.zeros((1, 32), bool))
     np.testing.assert_allclose(goals[0, :4, 0], [0.4, 0.7, 1, 0], atol=1e-6)
 
 
@@ -71,7 +69,7 @@ def numbered_store(tmp_path_factory):
 
 def dealt(store, share, start, stop, resident=False):
     loader = Loader(
-        store, lambda record: store.targets("train", record), Objective(Model(PNET, False, 0), 0.7, False), share, 1
+        store, lambda record: store.targets("train", record), Objective(Model(PNET, False, 0), 0.7), share, 1
     )
     numbers = []
     for block in loader.blocks(start, stop, resident):

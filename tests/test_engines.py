@@ -27,12 +27,12 @@ PLAIN_LOOK = np.array([[*np.c_[np.eye(3) / 128, [-127.5 / 128] * 3].ravel(), *[0
 
 
 class Case:
-    def __init__(self, name, kinds=None, soft=False, paper_order=False):
+    def __init__(self, name, kinds=None, paper_order=False):
         rng, stage = np.random.default_rng(1), STAGES[name]
         if paper_order:
             stage = replace(stage, layers=tuple(replace(layer, pool_first=False) for layer in stage.layers))
         kinds = rng.integers(4, size=64) if kinds is None else np.array(kinds)
-        self.model, self.soft = Model(stage, name == "onet", 0.02), soft
+        self.model = Model(stage, name == "onet", 0.02)
         drawn = reference.random_net(name).parameters
         self.parameters = {
             key: np.abs(array) if "slope" in key and not paper_order else array for key, array in drawn.items()
@@ -47,7 +47,7 @@ class Case:
         rows = np.r_[np.arange(len(self.crops)), [-1] * (share.per_device * share.devices - len(self.crops))].astype(
             int
         )[None]
-        goals = Objective(self.model, 0.7, self.soft).goals(self.targets, rows, np.zeros(rows.shape, bool))
+        goals = Objective(self.model, 0.7).goals(self.targets, rows, np.zeros(rows.shape, bool))
         return Block(self.crops, rows[:, share.mine].clip(0), 0 * rows[:, share.mine], goals[:, share.mine])
 
     def run(self, placement, rank=None, steps=1, engine_class=TorchEngine):
@@ -68,7 +68,7 @@ class Case:
         ]
 
     def loss(self, parameters=None):
-        return reference.loss(self.model.stage, self.outputs(parameters), self.targets, soft=self.soft)
+        return reference.loss(self.model.stage, self.outputs(parameters), self.targets)
 
 
 def on_cpu(engine, devices=1):
@@ -86,7 +86,6 @@ def assert_alike(a, b, part="momentum", tolerance=1e-4):
     ("name", "options"),
     [
         ("pnet", {}),
-        ("pnet", {"soft": True}),
         ("pnet", {"paper_order": True}),
         ("rnet", {"paper_order": True}),
         ("onet", {}),
@@ -109,7 +108,7 @@ def test_losses_and_gradients_equal_the_reference(engine, name, options):
 
 
 def test_the_torch_loss_equals_the_reference():
-    case = Case("onet", soft=True)
+    case = Case("onet")
     engine = TorchEngine(case.model, State.at_rest(case.model, case.parameters), PLAIN_LOOK, "cpu", torch.float32)
     assert engine.net(*engine.stage(case.block(Share(64)))[0])[0].item() == pytest.approx(case.loss()[0], abs=1e-5)
 
@@ -118,7 +117,7 @@ def test_the_torch_loss_equals_the_reference():
 def test_the_symbol_has_the_reference_loss_and_only_stock_operators():
     from mtcnn.training.engines.mxnet_symbol import training_symbol
 
-    case = Case("onet", soft=True)
+    case = Case("onet")
     engine = on_cpu("mxnet").build(case.model, State.at_rest(case.model, case.parameters), PLAIN_LOOK, Share(64))
     engine.step(engine.stage(case.block(Share(64)))[0], 0)
     assert engine.replicas[0].net.outputs[0].asnumpy().sum() == pytest.approx(case.loss()[0], abs=1e-5)
@@ -151,7 +150,7 @@ def test_the_easiest_30_percent_give_the_class_head_no_gradient(engine):
 @needs_mxnet
 @pytest.mark.parametrize("name", STAGES)
 def test_the_engines_agree_on_gradients_and_updates(name):
-    case = Case(name, soft=True)
+    case = Case(name)
     results = [case.run(on_cpu(engine)) for engine in ENGINES]
     assert_alike(*results)
     assert_alike(*results, part="parameters")
@@ -161,7 +160,7 @@ def test_the_engines_agree_on_gradients_and_updates(name):
 @needs_mxnet
 @pytest.mark.parametrize("name", STAGES)
 def test_the_engines_still_agree_after_several_steps(name):
-    case = Case(name, soft=True)
+    case = Case(name)
     ours, theirs = (case.run(on_cpu(engine), steps=6)[0].parameters for engine in ENGINES)
     for key in case.model.kernels:
         assert np.linalg.norm(ours[key] - theirs[key]) < 0.05 * np.linalg.norm(ours[key] - case.parameters[key]), key
@@ -193,7 +192,7 @@ def test_the_compiled_trunk_equals_pytorch_s_own_operators():
         engine.net.compiled = None
         return engine
 
-    case = Case("pnet", soft=True)
+    case = Case("pnet")
     case.crops[:9, :7] = 0  # Padding makes ties in the pool.
     case.parameters["conv2.slope"][::2] *= -1
     assert_alike(case.run(on_cpu("torch")), case.run(on_cpu("torch"), engine_class=uncompiled), tolerance=1e-6)

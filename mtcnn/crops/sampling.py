@@ -57,9 +57,8 @@ def choose_windows(
     targets[mined_negatives[int(MINED_SHARE * wanted.get(NEGATIVE, 0)) :], CLASS] = UNUSED
     # Mining finds every face about as often, whatever its claim.
     mined_faces = np.flatnonzero(targets[: len(mined), CLASS] > NEGATIVE)
-    targets[mined_faces[rng.random(len(mined_faces)) > _claims(targets[mined_faces, FACE_SIZE], recipe)], CLASS] = (
-        UNUSED
-    )
+    surplus = rng.random(len(mined_faces)) > _claims(targets[mined_faces, FACE_SIZE], recipe)
+    targets[mined_faces[surplus], CLASS] = UNUSED
     rows = np.concatenate([np.flatnonzero(targets[:, CLASS] == kind)[:quota] for kind, quota in wanted.items()])
     windows, targets = windows[rows], targets[rows]
     # Every crop keeps the landmarks that it has. Half of the positives with them are counted as the landmark class.

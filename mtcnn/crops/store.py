@@ -59,8 +59,6 @@ class CropStore:
             self.manifest = _read_manifest(path, self._reader)
             if not self.manifest["finished"]:
                 raise MtcnnError(f"{path} is unfinished; run mtcnn prepare again")
-            if self.manifest["per_record"] < 1 or min(map(self.count, SPLITS)) < 0:
-                raise MtcnnError(f"{path} is damaged: a count is negative; restore it or make it again")
         except MtcnnError:
             self._environment.close()
             raise
@@ -92,7 +90,7 @@ class CropStore:
     def _get(self, split: str, record: int, part: str, dtype: type, *row: int) -> Array:
         shape = (min(self.per_record, self.count(split) - record * self.per_record), *row)
         content = self._reader.get(_key(split, record, part), b"")
-        if not 0 < len(content) == math.prod(shape) * np.dtype(dtype).itemsize or min(shape) < 0:
+        if not 0 < len(content) == math.prod(shape) * np.dtype(dtype).itemsize:
             raise MtcnnError(f"{self.path} lacks a whole record {record}; make it again with mtcnn prepare --overwrite")
         return np.frombuffer(content, dtype).reshape(shape)
 
@@ -106,6 +104,8 @@ def _read_manifest(path: Path, reader: Any) -> dict[str, Any]:
         raise MtcnnError(f"{path} is not a crop store of mtcnn-cascade; move it away, or use another --workdir")
     check_version(path, manifest.get("format_version"), FORMAT_VERSION)
     check_fields(path, manifest, finished=bool, crop_size=int, per_record=int, checksum=int, counts=dict)
+    if not manifest["per_record"]:
+        raise MtcnnError(f"{path} is damaged: its per_record is 0; restore it or make it again")
     check_fields(path, manifest["counts"], **dict.fromkeys(SPLITS, dict))
     for split in SPLITS:
         check_fields(path, manifest["counts"][split], **dict.fromkeys([*CLASSES, *manifest["counts"][split]], int))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtcnn.errors import MtcnnError, check_fields
+from mtcnn.errors import check_fields
 from mtcnn.files import write_whole
 from mtcnn.tensorfile import encode_tensors, read_tensors
 from mtcnn.training.model import State
@@ -33,8 +33,6 @@ class Checkpoint(NamedTuple):
 def load_checkpoint(path: Path) -> Checkpoint:
     arrays, header = read_tensors(path, "checkpoint", FORMAT_VERSION)
     check_fields(path, header | arrays, step=int, inputs=dict, variance=np.ndarray)
-    if header["step"] < 0:
-        raise MtcnnError(f"{path} is damaged: its step is negative; delete it")
     parameters, momentum = (
         {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
         for prefix in ("parameters/", "momentum/")

@@ -25,7 +25,6 @@ _BOX, _LANDMARKS = BOX.start, LANDMARKS.start
 class Objective:
     model: Model
     hardest: float
-    soft_labels: bool
     tiny_label: float = 1
 
     def goals(self, targets: Array, rows: Array, mirrored: Array) -> Array:
@@ -37,7 +36,6 @@ class Objective:
             rows,
             mirrored,
             float(self.hardest),
-            self.soft_labels,
             float(self.tiny_label),
             stage.box_weight,
             stage.landmark_weight,
@@ -52,7 +50,6 @@ def _fill(
     rows: Array,
     mirrored: Array,
     hardest: float,
-    soft: bool,
     tiny_label: float,
     box_weight: float,
     landmark_weight: float,
@@ -69,13 +66,12 @@ def _fill(
                 if row < 0:
                     continue
                 kind = targets[row, CLASS]
-                if soft or kind != PART:
-                    overlap = (targets[row, IOU] - NEGATIVE_BELOW) / (POSITIVE_FROM - NEGATIVE_BELOW)
-                    sharpness = min(max((targets[row, FACE_SIZE] - TINY_SIZE) / (SURE_SIZE - TINY_SIZE), 0), 1)
-                    label = overlap if kind == PART else kind != NEGATIVE
-                    goals[batch, sample, 0] = label * (1 - (1 - tiny_label) * (1 - sharpness))
-                    goals[batch, sample, outputs] = 1
-                    classified += 1
+                overlap = (targets[row, IOU] - NEGATIVE_BELOW) / (POSITIVE_FROM - NEGATIVE_BELOW)
+                sharpness = min(max((targets[row, FACE_SIZE] - TINY_SIZE) / (SURE_SIZE - TINY_SIZE), 0), 1)
+                label = overlap if kind == PART else kind != NEGATIVE
+                goals[batch, sample, 0] = label * (1 - (1 - tiny_label) * (1 - sharpness))
+                goals[batch, sample, outputs] = 1
+                classified += 1
                 for output in range(_BOX, outputs if kind != NEGATIVE else _BOX):
                     value = targets[row, output]
                     if mirrored[batch, sample]:

@@ -53,7 +53,7 @@ class Job:
 
     @property
     def objective(self) -> Objective:
-        return Objective(self.model, self.schedule.hardest, self.schedule.soft_labels, self.schedule.tiny_label)
+        return Objective(self.model, self.schedule.hardest, self.schedule.tiny_label)
 
     def first_state(self) -> State:
         return State.at_rest(
