@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mtcnn.arrays import Array
 from mtcnn.errors import MtcnnError
+from mtcnn.folders import files_under
 
 ImageLike: TypeAlias = "Array | str | os.PathLike[str] | bytes | Image.Image"
 
@@ -27,14 +28,7 @@ class UnreadableImageError(MtcnnError):
 
 
 def images_under(folder: Path) -> list[str]:
-    """Every image below `folder`, in order, without the hidden files that systems leave about."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        found += [
-            os.path.join(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES) and name[0] != "."
-        ]
-    return found
+    return files_under(folder, SUFFIXES)
 
 
 def read_image(source: ImageLike) -> Array:

@@ -160,6 +160,16 @@ def test_the_images_of_a_labelled_set_are_not_taken_for_negatives(tmp_path):
         load_dataset(tmp_path / "images")
 
 
+def test_linked_folders_are_read_once_and_our_drawings_never(mtcnn):
+    formats.yolo_bare(Path("elsewhere"), BOXES)
+    expected = [photo.boxes.tolist() for photo in load_dataset(Path("elsewhere")).photos]
+    Path("set").mkdir()
+    for name, target in {"images": "../elsewhere/images", "labels": "../elsewhere/labels", "loop": "."}.items():
+        Path("set", name).symlink_to(target)
+    assert mtcnn("detect", "set", "--draw", "set/train/drawn", "--json").json["images"] == 4
+    assert [photo.boxes.tolist() for photo in load_dataset(Path("set")).photos] == expected
+
+
 def test_check_combines_data_sets_and_prepare_takes_them(mtcnn):
     formats.coco(Path("one"), BOXES)
     formats.mtfl(Path("two"), BOXES)

@@ -59,10 +59,20 @@ def test_earlier_results_inside_a_folder_are_not_inputs(photos, mtcnn, monkeypat
     assert mtcnn("detect", ".", "--draw", "drawn", "--crops", "b/faces").status == 0
     again = mtcnn("detect", ".")
     assert again.out == before
-    assert "Leaving out drawn" in again.err
+    assert "drawn, which holds earlier results" in again.err
     assert len(mtcnn("detect", "drawn").out.splitlines()) == 3
     assert mtcnn("detect", "b/空 白.png", "--draw", "a").status == 0
     assert "a/1.jpg" in mtcnn("detect", ".").out
+
+
+def test_no_input_is_left_out_in_silence(photos, mtcnn):
+    Path("in/linked").symlink_to(Path("in/a").rename("elsewhere").absolute())
+    Path("in/phone.HEIC").write_bytes(b"....ftypheic")
+    Path("in/clip.mp4").touch()
+    ended = mtcnn("detect", "in")
+    assert ended.status == 1
+    assert "in/linked/1.jpg" in ended.out
+    assert all(words in ended.err for words in ("Skipped", "phone.HEIC", "the 1 videos"))
 
 
 def test_results_go_to_stdout_unless_they_are_saved(photos, mtcnn):

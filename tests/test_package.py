@@ -20,7 +20,7 @@ LAYERS = [
     "crops",
     "detection datasets",
     "stages boxes weights selection suppression nearest warping images recipes sheets workers progress",
-    "tensorfile files parallel compiled errors arrays",
+    "tensorfile files folders parallel compiled errors arrays",
 ]
 
 

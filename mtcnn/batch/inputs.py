@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtcnn.errors import MtcnnError, UsageError
-from mtcnn.images import images_under
+from mtcnn.folders import survey
+from mtcnn.images import SUFFIXES
 
 log = logging.getLogger(__name__)
 
-# An empty file by this name marks a folder that began as a run's --draw or --crops.
-RESULTS_MARK = ".mtcnn-results"
+# Pictures that we cannot decode. They count as inputs, so that each is reported.
+FOREIGN_SUFFIXES = (".heic", ".heif", ".jxl", ".jp2")
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".wmv")
 
 
@@ -32,6 +33,8 @@ def list_sources(inputs: Sequence[str], output_folders: Sequence[Path]) -> list[
             continue
         found = _images_in(Path(given), outputs) if os.path.isdir(given) else [given]
         paths.update({os.path.abspath(path): path for path in found})
+    if not (cameras or any(map(os.path.lexists, paths))):
+        raise MtcnnError(f"{inputs[0]} does not exist; check the path")
     root = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
     kinds = ("video" if path.lower().endswith(VIDEO_SUFFIXES) else "image" for path in paths)
     return [
@@ -44,19 +47,15 @@ def _images_in(folder: Path, outputs: list[Path]) -> list[str]:
     home = folder.resolve()
     if home in outputs:
         raise UsageError(f"{folder} is both an input and an output folder; choose another for the output")
-    images, own = images_under(folder), {it.relative_to(home) for it in outputs if it.is_relative_to(home)}
-    marked = _marked_folders(folder, images)
-    for earlier in sorted(marked - own):
-        log.info("Leaving out %s, which holds earlier results; name it as an input to include it.", folder / earlier)
-    results = tuple(os.path.join(folder, it, "") for it in own | marked)
-    found = [path for path in images if not path.startswith(results)]
-    if not found:
+    found = survey(folder, SUFFIXES + FOREIGN_SUFFIXES + VIDEO_SUFFIXES)
+    own = tuple(os.path.join(folder, it.relative_to(home), "") for it in outputs if it.is_relative_to(home))
+    for earlier in found.results:
+        if not os.path.join(earlier, "").startswith(own):
+            log.info("Leaving out %s, which holds earlier results; name it as an input to include it.", earlier)
+    files = [path for path in found.files if not path.startswith(own)]
+    images = [path for path in files if not path.lower().endswith(VIDEO_SUFFIXES)]
+    if not (images or found.closed):
         raise MtcnnError(f"{folder} holds no images; videos must be named one by one")
-    return found
-
-
-def _marked_folders(folder: Path, images: list[str]) -> set[Path]:
-    """Those below `folder`, and relative to it."""
-    homes = {Path(home).relative_to(folder) for home in set(map(os.path.dirname, images))}
-    below = {it for home in homes for it in (home, *home.parents)} - {Path()}
-    return {it for it in below if (folder / it / RESULTS_MARK).exists()}
+    if len(images) < len(files):
+        log.info("Leaving out the %d videos in %s; videos must be named one by one.", len(files) - len(images), folder)
+    return images + found.closed  # Reading a closed folder fails, and is reported like any other input.

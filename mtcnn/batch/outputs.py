@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtcnn.arrays import Array
-from mtcnn.batch.inputs import RESULTS_MARK, Source
+from mtcnn.batch.inputs import Source
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.portraits import align_faces, crop_faces
 from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.files import write_whole
+from mtcnn.folders import RESULTS_MARK
 from mtcnn.images import WRITTEN_FORMATS, encode_image
 
 

@@ -12,6 +12,7 @@ from mtcnn.datasets.listing import Listing
 from mtcnn.datasets.splits import in_split, part_of
 from mtcnn.datasets.text import is_number, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError
+from mtcnn.folders import files_under
 from mtcnn.images import images_under
 
 READERS: dict[str, Callable[[Path], Listing]] = {
@@ -30,7 +31,7 @@ READERS: dict[str, Callable[[Path], Listing]] = {
 NO_FACES = "images without faces"
 _BY_SUFFIX = {".mat": "WIDER .mat", ".jsonl": "detections", ".csv": "CSV", ".tsv": "CSV"}
 _ANNOTATION_SUFFIXES = {*_BY_SUFFIX, ".txt", ".json", ".yaml", ".yml", ".xml", ".xlsx", ".lst"}
-_NOT_ANNOTATIONS = ("readme", "license", "licence", "classes", "notes", "sources", "credits", ".")
+_NOT_ANNOTATIONS = ("readme", "license", "licence", "classes", "notes", "sources", "credits")
 _CELEBA_FILES = ("list_landmarks_celeba.txt", "list_landmarks_align_celeba.txt", "list_bbox_celeba.txt")
 _PEEK = 1 << 16
 
@@ -134,12 +135,8 @@ def _labels_nearby(folder: Path, images: list[str], names: set[str]) -> Path | N
 
 
 def _annotation_files(folder: Path) -> list[Path]:
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        wanted = (name for name in sorted(names) if os.path.splitext(name)[1].lower() in _ANNOTATION_SUFFIXES)
-        found += [Path(parent, name) for name in wanted if not name.lower().startswith(_NOT_ANNOTATIONS)]
-    return found
+    found = map(Path, files_under(folder, tuple(_ANNOTATION_SUFFIXES)))
+    return [file for file in found if not file.name.lower().startswith(_NOT_ANNOTATIONS)]
 
 
 def _celeba_file(folder: Path) -> Path | None:

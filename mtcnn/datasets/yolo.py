@@ -13,6 +13,7 @@ from mtcnn.datasets.locating import locate
 from mtcnn.datasets.splits import PART_NAMES, in_split, no_such_part, part_of, split_list
 from mtcnn.datasets.text import MAX_NUMBER, Line, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError, require
+from mtcnn.folders import files_under
 from mtcnn.images import images_under
 
 _NAME_FILES = ("classes.txt", "*.names", "_darknet.labels")
@@ -54,7 +55,7 @@ def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     # The images of a data.yaml may lie outside its folder, with their labels beside them or under `labels`.
     outside = {os.path.dirname(image) for image in set(images) - set(every)}
     homes = {folder, *map(Path, outside), *(Path("/labels/".join(f"{it}/".rsplit("/images/", 1))) for it in outside)}
-    texts = sorted({text for home in homes for text in home.rglob("[!.]*.txt")})
+    texts = [Path(it) for it in sorted({text for home in homes for text in files_under(home, (".txt",))})]
     every = list(dict.fromkeys([*every, *images]))
     files = dict(zip(every, label_files(every, texts), strict=True))
     names, points = _class_names(folder, settings, next(filter(None, files.values()), None)), settings.get("kpt_shape")
