@@ -19,7 +19,8 @@ class Survey(NamedTuple):
 
 def survey(folder: Path, suffixes: tuple[str, ...]) -> Survey:
     """In order, without the hidden files that systems leave about. Links are followed, but no folder is read twice."""
-    found, seen = Survey([], [], []), set()
+    found = Survey([], [], [])
+    seen: set[str] = set()
 
     def note(error: OSError) -> None:
         if isinstance(error, PermissionError):

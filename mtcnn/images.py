@@ -2,13 +2,14 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from mtcnn.arrays import Array
 from mtcnn.errors import MtcnnError
@@ -21,6 +22,17 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", "
 WRITTEN_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".webp": "WEBP"}
 # Naming the formats keeps out those that Pillow hands to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "WEBP", "TIFF", "AVIF")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# A 16-bit image that stays below this may be a dark one, or hold a sensor's 10, 12 or 14 bits.
+_SURELY_16_BIT = 1 << 14
 
 
 class UnreadableImageError(MtcnnError):
@@ -58,7 +70,9 @@ def image_header(path: str) -> tuple[tuple[int, int], int]:
         # Asking a PNG for an EXIF block that its header did not show would decode it.
         exif = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
         orientation = exif.get(ExifTags.Base.Orientation)
-        return (image.size[::-1], orientation) if orientation in (5, 6, 7, 8) else (image.size, 1)
+        if orientation not in (5, 6, 7, 8):
+            return image.size, 1
+        return image.size if image.format == "TIFF" else image.size[::-1], orientation  # A TIFF opens turned.
 
 
 @contextmanager
@@ -67,7 +81,9 @@ def _opened(source: Any) -> Iterator[Image.Image]:
     try:
         with Image.open(source if is_path else io.BytesIO(source), formats=_FORMATS) as image:
             yield image
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders raise errors of many kinds on a damaged file.
         cause = "not an image in a known format" if isinstance(error, UnidentifiedImageError) else error
         raise UnreadableImageError(
             f"{source if is_path else 'the bytes'}: {getattr(cause, 'strerror', None) or cause}"
@@ -81,8 +97,13 @@ def _check_size(width: int, height: int) -> None:
 
 def _from_pillow(image: Image.Image) -> Array:
     _check_size(*image.size)
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
+    was_16_bit = any(re.search("RGBA?;16[BLN]", str(part.args)) for part in getattr(image, "tile", ()))
+    image.load()  # This already turns a TIFF.
+    # Pillow's exif_transpose would also write the EXIF block anew, and fail on any odd tag in it.
+    if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
+        image = image.transpose(turn)
+    if was_16_bit:  # Pillow keeps the high bytes only.
+        return _from_array(np.asarray(image) * np.uint16(257))
     if image.mode == "P":
         image = image.convert("RGBA")
     if image.mode.startswith("I"):
@@ -116,7 +137,7 @@ def _as_bytes(array: Array) -> Array:
         raise UnreadableImageError(f"an image array must hold numbers, not {array.dtype}")
     low, high = array.min(), array.max()
     if array.dtype.kind == "u" and array.itemsize == 2 and high > 255:
-        if high >= 4096:
+        if high >= _SURELY_16_BIT:
             return (array >> 8).astype(np.uint8)
     elif array.dtype.kind == "f" and low >= 0 and high <= 1.001:
         return (array.astype(np.float32) * 255 + 0.5).astype(np.uint8)

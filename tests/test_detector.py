@@ -3,17 +3,18 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from conftest import spawn
-from PIL import Image
+from PIL import Image, ImageOps
 
 from mtcnn import Detections, Detector, MtcnnError, align_faces, crop_faces
 from mtcnn.boxes import iou
 from mtcnn.detection.cuda import DeviceCascade
 from mtcnn.detection.portraits import TEMPLATE
-from mtcnn.images import read_image
+from mtcnn.images import image_header, read_image
 
 
 def encoded(image, kind="PNG", **options):
@@ -47,9 +48,37 @@ def test_every_kind_of_input_gives_the_same_faces(detector, astronaut, tmp_path)
         encoded(picture.transpose(Image.Transpose.ROTATE_90), exif=exif),
         np.ascontiguousarray(rgb[..., ::-1])[..., ::-1],
         np.asfortranarray(rgb),
+        cv2.imencode(".png", rgb[..., ::-1] * np.uint16(257))[1].tobytes(),
         *(rgb / 255, rgb.astype(np.float32), rgb.astype(np.int64), rgb.astype(np.uint16) * 257),
     ]
     assert all(same(faces, detector.detect(rgb)) for faces in detector.detect_many(forms))
+
+
+def turned(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x011A], exif[0x010F] = orientation, 72.0, "maker"
+    return encoded(Image.fromarray(np.arange(180, dtype=np.uint8).reshape(6, 10, 3)), kind, exif=exif)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"])
+def test_pixels_and_header_agree_in_every_orientation(tmp_path, kind):
+    for orientation in range(1, 9):
+        (path := tmp_path / "picture").write_bytes(content := turned(kind, orientation))
+        expected = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+        assert np.array_equal(read_image(path), expected)
+        assert image_header(str(path))[0] == expected.size
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF", "AVIF"])
+def test_a_damaged_header_ends_in_pixels_or_our_error(kind):
+    content, outcomes = turned(kind, 6), set()
+    for at in range(min(len(content), 400)):
+        try:
+            outcomes.add(read_image(content[:at] + b"\2" + content[at + 1 :]).dtype.name)
+        except MtcnnError:
+            outcomes.add("refused")
+    assert outcomes == {"uint8", "refused"}
 
 
 def test_grey_palette_and_16_bit(astronaut):
@@ -73,6 +102,8 @@ def test_grey_palette_and_16_bit(astronaut):
         (np.full((50, 50, 3), -0.5), "ambiguous"),
         (np.full((50, 50, 3), np.nan), "ambiguous"),
         (np.full((50, 50), 1023, np.uint16), "ambiguous"),
+        (np.full((50, 50), 16_383, np.uint16), "ambiguous"),
+        pytest.param(cv2.imencode(".png", np.full((9, 9, 3), 4095, np.uint16))[1].tobytes(), "ambiguous", id="12-bit"),
         (np.zeros((0, 50, 3), np.uint8), "pixels"),
         (np.broadcast_to(np.uint8(0), (20_000, 20_000, 3)), "pixels"),
         (np.zeros((5, 5), bool), "numbers"),
