@@ -14,6 +14,18 @@ class UsageError(MtcnnError):
     """A setting is out of range or at odds with another."""
 
 
+class StaleError(MtcnnError):
+    """Earlier work was made from other inputs."""
+
+
+def differences(earlier: dict[str, Any], wanted: dict[str, Any]) -> str:
+    return "; ".join(
+        f"{name} was {earlier.get(name)} and is now {wanted.get(name)}"
+        for name in wanted | earlier
+        if earlier.get(name) != wanted.get(name)
+    )
+
+
 def check_range(name: str, value: object, low: float, high: float) -> None:
     if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
         raise UsageError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")

@@ -62,7 +62,8 @@ def weights_file(folder: Path, stage: str) -> Path:
 def load_net(folder: Path, stage: str) -> Net:
     path = weights_file(folder, stage)
     if not path.is_file():
-        raise MtcnnError(f"{path} does not exist; give the folder that holds pnet, rnet and onet.safetensors")
+        hint = f", such as {folder / 'weights'}" if weights_file(folder / "weights", stage).is_file() else ""
+        raise MtcnnError(f"{path} does not exist; give the folder that holds pnet, rnet and onet.safetensors{hint}")
     arrays, header = read_tensors(path, "weights", FORMAT_VERSION)
     check_fields(path, header, provenance=dict)
     try:

@@ -109,8 +109,45 @@ def test_a_second_run_on_the_same_output_is_refused_and_touches_nothing(photos, 
     assert Path("faces/a/1_0.jpg").exists()
 
 
+@pytest.mark.parametrize("options", [[], ["--draw", "drawn"]])
+def test_corrected_results_are_neither_replaced_nor_taken_as_done(photos, mtcnn, options):
+    command = ["detect", "in", "--out", "found.jsonl", *options]
+    assert mtcnn(*command).status == 0
+    assert "already done" in mtcnn(*command).err
+    assert mtcnn(*command, "--min-face", 30).fails("min_face was 20", "--overwrite")
+    Path("found.jsonl").write_text(corrected := Path("found.jsonl").read_text() + "\n")
+    assert mtcnn(*command).fails("have been changed", "--overwrite")
+    assert mtcnn("detect", "inn", "--out", "found.jsonl", "--overwrite").fails("inn does not exist")
+    assert Path("found.jsonl").read_text() == corrected
+
+
+def test_drawings_of_another_run_are_kept(photos, mtcnn):
+    first = ["detect", "in", "--out", "first.jsonl", "--draw", "drawn"]
+    assert mtcnn(*first).status == 0
+    assert mtcnn("detect", "in", "--draw", "drawn", "--min-face", 300, "--overwrite").status == 0
+    assert mtcnn(*first).fails("have been changed")
+
+
+def test_overwrite_removes_earlier_crops_but_not_files_named_like_them(photos, mtcnn):
+    assert mtcnn("detect", "in/a/1.jpg", "--crops", "faces").status == 0
+    shutil.copy("in/a/1.jpg", "faces/1_2019.jpg")
+    assert mtcnn("detect", "in/a/1.jpg", "--crops", "faces", "--min-face", 400, "--overwrite").status == 0
+    assert [path.name for path in Path("faces").glob("*.jpg")] == ["1_2019.jpg"]
+
+
+def test_the_longest_names(photos, mtcnn):
+    shutil.copy("in/a/1.jpg", f"in/{(name := '0' * 251 + '.jpg')}")
+    assert mtcnn("detect", "in", "--draw", "drawn").status == 0
+    assert Path("drawn", name).exists()
+    ended = mtcnn("detect", "in", "--crops", "faces")
+    assert (ended.status, Path("faces/b/1_0.jpg").exists()) == (1, True)
+    assert "too long" in ended.err
+
+
 def test_wrong_usage_and_missing_things(photos, mtcnn):
     assert mtcnn("detect", "in", "--factor", 1).fails("factor", status=2)
+    for option, place in (("--out", "."), ("--out", "found.csv"), ("--draw", "drawn.jpg")):
+        assert mtcnn("detect", "in", option, place).fails(option, status=2)
     assert mtcnn("detect", "gone.jpg").fails("gone.jpg")
     assert mtcnn("detect", "gone.mp4").fails("gone.mp4")
     assert mtcnn("detect", "in", "--weights", "in").fails("pnet.safetensors")
@@ -146,7 +183,7 @@ def test_a_video_goes_on_after_an_interruption(mtcnn, astronaut, monkeypatch):
         patch.setattr(run.Run, "_count", interrupted)
         assert mtcnn(*command, "--overwrite").status == 130
     with open("found.jsonl.partial", "a") as journal:
-        journal.write('{"image": "cli')
+        journal.write('{"image": "cli\0\0\0]}\n{"ima')
     assert mtcnn(*command, "--min-face", 30).fails("interrupted run")
     assert mtcnn(*command).status == 0
     assert (lines("found.jsonl"), Path("drawn/clip.mp4").read_bytes()) == (whole, drawn)

@@ -3,14 +3,14 @@
 import json
 import os
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from mtcnn.batch.inputs import Source
-from mtcnn.batch.outputs import Outputs
-from mtcnn.errors import MtcnnError
+from mtcnn.batch.outputs import Claim, Outputs
+from mtcnn.errors import MtcnnError, differences
 from mtcnn.files import locked, write_whole
 
 
@@ -25,9 +25,10 @@ class Journal:
             with self.path.open("rb") as file:
                 length = 0
                 for line in file:
-                    if line.endswith(b"\n"):
-                        length += len(line)
-                        yield json.loads(line)
+                    if not line.endswith(b"}\n") or b"\0" in line:  # A power cut can leave zeros.
+                        break
+                    length += len(line)
+                    yield json.loads(line)
             if self._file:
                 self._file.truncate(length)
 
@@ -41,36 +42,45 @@ class Journal:
             self._file.close()
 
 
-def _inputs_checksum(sources: Sequence[Source]) -> str:
+def _stamp(paths: Iterable[str | Path]) -> str:
+    """It changes when one of the files is edited, replaced or removed, or becomes readable."""
     total = 0
-    for source in sources:
-        status = os.stat(source.path) if os.path.exists(source.path) else None
-        total = zlib.crc32(ascii((source, status and (status.st_size, status.st_mtime_ns))).encode(), total)
+    for path in paths:
+        status = os.stat(path) if os.access(path, os.R_OK) else None
+        total = zlib.crc32(ascii((str(path), status and (status.st_size, status.st_mtime_ns))).encode(), total)
     return f"{total:08x}"
+
+
+def _read_note(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
 
 
 @contextmanager
 def open_journal(
     outputs: Outputs, sources: Sequence[Source], settings: dict[str, Any], overwrite: bool
 ) -> Iterator[Journal]:
-    """A hidden note beside the first output says which inputs and settings made it."""
+    """A hidden note beside the first output says which inputs and settings made it, and how the outputs were left."""
     if not (outputs.out or outputs.folders):
         yield Journal(None)
         return
     final = outputs.out or outputs.folders[0] / ".detections.jsonl"
     note, partial = (final.with_name(name) for name in (f".{final.name.lstrip('.')}.settings", f"{final.name}.partial"))
-    places = [path and os.path.abspath(path) for path in (outputs.draw, outputs.crops)]
-    request = json.dumps(
-        settings | {"inputs": _inputs_checksum(sources), "outputs": [*places, outputs.margin, outputs.crop_size]}
-    ).encode()
+    begun, request = note.with_suffix(".begun"), _request(outputs, sources, settings)
+
+    def as_left(lines: Path, claim: Claim) -> dict[str, Any]:
+        status = lines.stat() if lines.exists() else None
+        pictures = _stamp(os.path.abspath(path) for path in claim.there if path != final)
+        return request | {"results": [status and [status.st_size, status.st_mtime_ns], pictures]}
+
     outputs.mark_new_folders()
     with locked(note.with_suffix(".lock"), f"another run is writing {final}; wait for it, or choose another output"):
-        claim = outputs.claim(sources)
-        repeatable, begun = all(source.kind != "camera" for source in sources), note.with_suffix(".begun")
-        is_done, is_begun = (repeatable and it.exists() and it.read_bytes() == request for it in (note, begun))
-        under_way = partial.exists() and partial.stat().st_size > 0
-        # Pictures and crops may have been deleted since, so only a lone --out file counts as done.
-        if is_done and final.exists() and not (overwrite or outputs.folders):
+        claim, repeatable = outputs.claim(sources), all(source.kind != "camera" for source in sources)
+        is_begun, under_way = repeatable and _read_note(begun) == request, partial.exists() and partial.stat().st_size
+        if repeatable and not (overwrite or under_way) and _read_note(note) == as_left(final, claim):
+            begun.unlink(missing_ok=True)
             yield Journal(final, finished=True)
             return
         if under_way and not (is_begun or overwrite):
@@ -79,19 +89,30 @@ def open_journal(
                 "or add --overwrite"
             )
         if not (is_begun and under_way):
-            if claim.occupied and not (overwrite or is_done or is_begun):
-                raise MtcnnError(
-                    f"{claim.occupied} exists, from other inputs or settings; add --overwrite to replace it"
-                )
-            for stale in claim.earlier_crops:
+            if not (overwrite or is_begun):
+                _refuse_to_replace(claim.there, _read_note(note), request)
+            for stale in reversed(claim.earlier_crops):
                 stale.unlink()
             write_whole(partial, b"")
-            write_whole(begun, request)
-        journal = Journal(partial)
-        try:
+            write_whole(begun, json.dumps(request).encode())
+        with closing(Journal(partial)) as journal:
             yield journal
-        finally:
-            journal.close()
-        note.unlink(missing_ok=True)
+        write_whole(note, json.dumps(as_left(partial, outputs.claim(sources))).encode())
         partial.replace(final)
-        begun.replace(note)
+        begun.unlink()
+
+
+def _request(outputs: Outputs, sources: Sequence[Source], settings: dict[str, Any]) -> dict[str, Any]:
+    """As it reads back from a note."""
+    folders = {"--draw": outputs.draw, "--crops": outputs.crops}
+    request = settings | {name: folder and os.path.abspath(folder) for name, folder in folders.items()}
+    request |= {"--margin": outputs.margin, "--crop-size": outputs.crop_size}
+    inputs = _stamp(path for source in sources for path in (source.path, source.file))
+    return json.loads(json.dumps(request | {"inputs": inputs}))
+
+
+def _refuse_to_replace(there: list[Path], earlier: dict[str, Any], request: dict[str, Any]) -> None:
+    if occupied := next(filter(os.path.getsize, there), None):
+        changes = differences({name: earlier.get(name) for name in request}, request)
+        cause = f" ({changes or 'the results have been changed since they were written'})" if earlier else ""
+        raise MtcnnError(f"{occupied} exists{cause}; add --overwrite to replace it")

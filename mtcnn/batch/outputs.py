@@ -1,24 +1,25 @@
 """Where pictures and crops go, and writing them."""
 
+import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from mtcnn.arrays import Array
-from mtcnn.batch.inputs import Source
+from mtcnn.batch.inputs import VIDEO_SUFFIXES, Source
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.portraits import align_faces, crop_faces
 from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.files import write_whole
 from mtcnn.folders import RESULTS_MARK
-from mtcnn.images import WRITTEN_FORMATS, encode_image
+from mtcnn.images import SUFFIXES, WRITTEN_FORMATS, encode_image
 
 
 class Claim(NamedTuple):
-    occupied: Path | None  # the first file that would be lost
+    there: list[Path]  # the files that a run could replace
     earlier_crops: list[Path]
 
 
@@ -29,6 +30,15 @@ class Outputs:
     crops: Path | None = None
     margin: float | None = None  # None aligns by the landmarks
     crop_size: int = 112
+
+    def __post_init__(self) -> None:
+        if self.out and (self.out.is_dir() or self.out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xml")):
+            raise UsageError(f"--out takes a file for JSON lines, such as faces.jsonl, not {self.out}")
+        for folder in self.folders:
+            if folder.suffix.lower() in SUFFIXES + VIDEO_SUFFIXES and not folder.is_dir():
+                raise UsageError(f"--draw and --crops take a folder, and {folder} looks like a file")
+        if self.draw and self.crops and self.draw.resolve() == self.crops.resolve():
+            raise UsageError("--draw and --crops need different folders")
 
     @property
     def folders(self) -> list[Path]:
@@ -65,12 +75,10 @@ class Outputs:
 
     def claim(self, sources: Sequence[Source]) -> "Claim":
         """What is already in the outputs' places. To write over an input is refused."""
-        if self.draw and self.crops and self.draw.resolve() == self.crops.resolve():
-            raise UsageError("--draw and --crops need different folders")
         drawings = [self.drawing(source) for source in sources] if self.draw else []
         if len(set(drawings)) < len(drawings):
             raise MtcnnError("two inputs differ only in a doubled suffix, such as a.gif and a.gif.jpg; rename one")
-        crops = self._earlier_crops(sources) if self.crops and self.crops.exists() else []
+        crops = self._possible_crops(sources) if self.crops and self.crops.exists() else []
         there = [path for path in (self.out, *drawings, *crops) if path and os.path.exists(path)]
         inputs = {os.path.realpath(source.path) for source in sources} if there else set()
         for path in there:
@@ -78,9 +86,9 @@ class Outputs:
                 raise MtcnnError(f"{path} is an input, and would be overwritten; choose another place for the output")
             if not os.path.isfile(path):
                 raise MtcnnError(f"{path} is not a plain file; choose another name")
-        return Claim(next(filter(os.path.getsize, there), None), crops)
+        return Claim(there, list(_numbered_from_zero(crops)))
 
-    def _earlier_crops(self, sources: Sequence[Source]) -> list[Path]:
+    def _possible_crops(self, sources: Sequence[Source]) -> list[Path]:
         """Every file that a crop of these sources could be named as."""
 
         def family(path: Path) -> Path:
@@ -90,6 +98,14 @@ class Outputs:
         families = {family(self.crop(source, None if source.kind == "image" else 0, 0)) for source in sources}
         there = (path for folder in {it.parent for it in families} for path in folder.glob("*_[0-9]*"))
         return sorted(path for path in there if family(path) in families)
+
+
+def _numbered_from_zero(paths: list[Path]) -> Iterator[Path]:
+    """A run's crops count up without a gap. A file such as b_2019.jpg is the user's own."""
+    there = set(paths)
+    for first in (path for path in paths if path.stem.endswith("_0")):
+        series = (first.with_stem(f"{first.stem[:-1]}{number}") for number in itertools.count())
+        yield from itertools.takewhile(there.__contains__, series)
 
 
 def _picture_name(name: str) -> str:

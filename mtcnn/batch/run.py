@@ -1,5 +1,6 @@
 """Detect over a list of sources, in order, writing each result as it comes."""
 
+import errno
 import itertools
 import json
 import logging
@@ -51,12 +52,17 @@ class ImageJob:
         except UnreadableImageError as error:
             return error
 
-    def finish(self, source: Source, image: Array, faces: Detections) -> Record:
-        if self.outputs.draw:
-            from mtcnn.detection.drawing import draw_faces
+    def finish(self, source: Source, image: Array, faces: Detections) -> Record | MtcnnError:
+        try:
+            if self.outputs.draw:
+                from mtcnn.detection.drawing import draw_faces
 
-            save_picture(self.outputs.drawing(source), draw_faces(image, faces))
-        self.outputs.write_crops(source, None, image, faces)
+                save_picture(self.outputs.drawing(source), draw_faces(image, faces))
+            self.outputs.write_crops(source, None, image, faces)
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            return MtcnnError(f"{source.path}: its name is too long to add to; shorten it")
         return {"image": source.path, "faces": faces.to_json()}
 
     def in_batches(self, sources: list[Source]) -> Iterator[Record | MtcnnError]:
@@ -90,7 +96,7 @@ class Run:
             raise UsageError("these weights give no landmarks to align by; add --margin 0.2 to crop the boxes")
         with open_journal(self.outputs, sources, self.detector.describe(), overwrite) as journal:
             if journal.finished:
-                log.info("%s is already done; --overwrite does it again.", journal.path)
+                log.info("%s is already done; --overwrite does it again.", self.outputs.out or self.outputs.folders[0])
             left, frames = self._catch_up(sources, journal)
             with progress_bar(
                 None if left and left[-1].kind != "image" else len(left), "detect", "image", delay=1

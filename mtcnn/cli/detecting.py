@@ -33,8 +33,9 @@ def run_detect(args: Namespace) -> Report:
     totals = Run(detector, outputs, Workers(args.workers, args.scheduler), on_record).over(sources, args.overwrite)
     drawn = args.draw and (outputs.drawing(sources[0]) if len(sources) == 1 else args.draw)
     written = ", ".join(str(path) for path in (args.out, drawn, args.crops) if path)
+    units = "images" if all(source.kind == "image" for source in sources) else "images and frames"
     text = (
-        f"{totals['faces']:,} faces in {totals['images']:,} images. Wrote {written}"
+        f"{totals['faces']:,} faces in {totals['images']:,} {units}. Wrote {written}"
         if saves and totals["images"]
         else ""
     )
