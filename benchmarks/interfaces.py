@@ -168,7 +168,7 @@ def commands(args: Namespace) -> None:
     )
     beside(
         "check a store",
-        command_ms("check", "--data", args.workdir / "crops/pnet.lmdb", "--sheet", args.scratch / "sheet.jpg"),
+        command_ms("check", "--data", args.workdir / "crops/pnet.lmdb", "--sheet", args.scratch / "crops.jpg"),
         "start",
         start,
     )

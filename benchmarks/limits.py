@@ -16,6 +16,7 @@ from common import MTCNN, main, run, show
 from PIL import Image
 
 from mtcnn.datasets.download import MAX_ARCHIVE_FILES
+from mtcnn.datasets.loading import load_dataset
 
 CAP_MB, CAP_SECONDS = 700, 10
 
@@ -85,6 +86,12 @@ def _list(args: Namespace, folder: Path, images: int) -> None:
     (folder / "anno.txt").write_text("\n".join(f"{number}.jpg 80 70 170 180" for number in range(images)))
 
 
+def _sizes(args: Namespace, folder: Path, images: int) -> None:
+    """WIDER's photographs, whose heights all differ."""
+    photos = [photo for photo in load_dataset(args.wider).photos if len(photo.boxes)][:images]
+    (folder / "anno.txt").write_text("\n".join(" ".join([it.path, *map(str, it.boxes.ravel())]) for it in photos))
+
+
 def _crowds(_: Namespace, folder: Path, faces: int) -> None:
     """Four photographs, each with so many labelled faces and as many detections."""
     corners = np.random.default_rng(0).integers(2970, size=(faces, 2))
@@ -103,6 +110,7 @@ def growth(args: Namespace) -> None:
         ("detect, images", _album, 1000, "detect . --out found.jsonl"),
         ("check, images", _list, 5000, "check --data anno.txt"),
         ("prepare, images", _list, 4000, "prepare pnet --data anno.txt"),
+        ("mining, images", _sizes, 400, "prepare onet --data anno.txt --weights shipped"),
         ("prepare, faces an image", _crowds, 500, "prepare pnet --data anno.txt"),
         ("evaluate, faces an image", _crowds, 500, "evaluate --data anno.txt --detections found.jsonl"),
     ):

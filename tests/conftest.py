@@ -2,6 +2,7 @@ import importlib.util
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,10 +12,12 @@ import pytest
 from hypothesis import settings
 
 from mtcnn import Detector, cli
+from mtcnn.crops.store import CropStore
 from mtcnn.datasets.sample import portraits, write_sample
 from mtcnn.training.placement import configure_process
 
 ROOT = Path(__file__).parent.parent
+RUN = Path("runs/default")
 ENGINES = [name for name in ("mxnet", "torch") if importlib.util.find_spec(name)]
 needs_mxnet = pytest.mark.skipif("mxnet" not in ENGINES, reason="MXNet does not run on this Python")
 
@@ -108,3 +111,28 @@ def toy_run(tmp_path_factory):
             logs[script] = spawn(ROOT / script, *options, cwd=folder)
             assert logs[script].status == 0, logs[script].err
     return folder, logs
+
+
+@pytest.fixture
+def trained(toy_run, mtcnn):
+    """The toy run, copied to the current folder."""
+    shutil.copytree(toy_run[0] / RUN, RUN)
+
+
+@pytest.fixture
+def own_data(sample, mtcnn):
+    """Twelve images with boxes only, in ./mine."""
+    Path("mine").mkdir()
+    lines = (sample / "label.txt").read_text().split("# 12.jpg")[0].splitlines()
+    Path("mine/label.txt").write_text("\n".join(" ".join(line.split()[:4]) for line in lines))
+    for number in range(12):
+        shutil.copy(sample / "images" / f"{number}.jpg", "mine")
+
+
+def contents(path):
+    with CropStore(path) as store:
+        return [
+            read("train", record).tobytes()
+            for record in range(store.records("train"))
+            for read in (store.pixels, store.targets)
+        ]

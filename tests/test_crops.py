@@ -128,6 +128,16 @@ def test_a_store_returns_what_was_appended_across_reopenings(tmp_path_factory, l
     assert (path / "data.mdb").stat().st_size < pixels.nbytes + (5 << 20)
 
 
+def test_damage_inside_a_store_is_noticed(tmp_path):
+    with StoreWriter(path := tmp_path / "pnet.lmdb", 12, {}) as writer:
+        writer.append({"train": (np.full((5000, 12, 12, 3), 7, np.uint8), np.zeros((5000, 17), np.float32))}, {})
+        writer.finish()
+    (path / "data.mdb").write_bytes((path / "data.mdb").read_bytes().replace(b"\7" * 99, b"\0" * 99, 1))
+    with CropStore(path) as store, pytest.raises(MtcnnError, match=r"pnet.lmdb is damaged at record"):
+        for record in range(store.records("train")):
+            store.pixels("train", record)
+
+
 def test_bad_stores_are_refused_by_name(tmp_path):
     def made(name, description):
         with StoreWriter(tmp_path / name, 12, description) as writer:

@@ -183,6 +183,27 @@ def test_check_combines_data_sets_and_prepare_takes_them(mtcnn):
     assert mtcnn("prepare", "pnet", "--data", "two", "--workdir", "alone", "--json").json["crops"]["negative"] > 0
 
 
+def test_check_replaces_nothing_but_its_own_sheet(mtcnn):
+    images(Path(), ["a.jpg", "mine.jpg"])
+    save(Path("anno.txt"), ["a.jpg 10 20 50 70"])
+    check = ["check", "--data", "anno.txt"]
+    assert mtcnn(*check).status == mtcnn(*check).status == 0
+    assert mtcnn(*check, "--sheet", "anno.txt", "--overwrite").fails("picture's name", status=2)
+    assert mtcnn(*check, "--sheet", "mine.jpg").fails("--overwrite")
+    assert mtcnn(*check, "--sheet", "a.jpg", "--overwrite").fails("the data's images", status=2)
+
+
+def test_boxes_outside_their_image_teach_nothing(mtcnn):
+    images(Path(), ["a.jpg", "b.jpg"])
+    save(Path("anno.txt"), ["a.jpg 10 20 50 70 195 20 235 70", "b.jpg 2010 2020 2050 2070"])
+    checked = mtcnn("check", "--data", "anno.txt", "--json")
+    result = json.loads(checked.out)
+    assert (checked.status, result["faces"], result["faces_to_train_on"]) == (1, 3, 1)
+    assert "b.jpg: its boxes lie outside its 200x100 pixels" in result["problems"][0]
+    prepared = mtcnn("prepare", "pnet", "--data", "anno.txt", "--json")
+    assert (prepared.status, json.loads(prepared.out)["unreadable"]) == (1, 1)
+
+
 @pytest.mark.parametrize("layout", ["yaml lists", "darknet", "voc"])
 def test_listed_parts_stay_apart(tmp_path, layout):
     (formats.voc if layout == "voc" else formats.yolo_bare)(tmp_path, BOXES)

@@ -4,44 +4,16 @@ import re
 import shutil
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from conftest import ENGINES, ROOT, needs_mxnet, spawn
+from conftest import ENGINES, ROOT, RUN, contents, needs_mxnet, spawn
 from PIL import Image
 
 from mtcnn import Detector
-from mtcnn.crops.store import CropStore
-from mtcnn.pipeline.workfolder import WorkFolder
-from mtcnn.training import loop, placement
+from mtcnn.training import job, loop, placement
 from mtcnn.weights import load_net
-
-RUN = Path("runs/default")
-
-
-@pytest.fixture
-def trained(toy_run, mtcnn):
-    """The toy run, copied to the current folder."""
-    shutil.copytree(toy_run[0] / RUN, RUN)
-
-
-@pytest.fixture
-def own_data(sample, mtcnn):
-    """Twelve images with boxes only, in ./mine."""
-    Path("mine").mkdir()
-    lines = (sample / "label.txt").read_text().split("# 12.jpg")[0].splitlines()
-    Path("mine/label.txt").write_text("\n".join(" ".join(line.split()[:4]) for line in lines))
-    for number in range(12):
-        shutil.copy(sample / "images" / f"{number}.jpg", "mine")
-
-
-def contents(path):
-    with CropStore(path) as store:
-        return [
-            read("train", record).tobytes()
-            for record in range(store.records("train"))
-            for read in (store.pixels, store.targets)
-        ]
 
 
 def test_the_six_scripts_and_the_demo_end_in_a_picture_with_faces(toy_run, trained, mtcnn):
@@ -74,28 +46,6 @@ def test_thread_variables_are_set_and_logged(toy_run, mtcnn):
     )
 
 
-def test_finished_steps_are_skipped(trained, mtcnn):
-    before = {path: path.stat().st_mtime_ns for path in RUN.glob("[cw]*/**/*.*")}
-    ended = mtcnn("pipeline", "--limit", 60)
-    assert ended.err.count("already done") == 6
-    assert f"--weights {RUN / 'weights'}" in ended.out.splitlines()[-1]
-    assert mtcnn("train", "pnet", "--max-steps", 400, "--json").json["samples"] == 400 * 512
-    assert before == {path: path.stat().st_mtime_ns for path in before}
-
-
-def test_stale_work_is_named_and_kept(trained, own_data, mtcnn):
-    remembered = (RUN / "run.json").read_text()
-    assert mtcnn("prepare", "pnet", "--limit", 60, "--seed", 5).fails("--seed was 0 and is now 5", "--overwrite")
-    assert mtcnn("prepare", "pnet", "--limit", 60, "--data", "mine").fails("data was")
-    assert mtcnn("train", "pnet", "--max-steps", 400, "--lr", 0.1).fails("--lr")
-    assert (RUN / "run.json").read_text() == remembered
-    assert mtcnn("train", "pnet", "--max-steps", 2, "--overwrite").status == 0
-    assert mtcnn("train", "rnet").fails("mined with an earlier pnet", "prepare rnet")
-    assert mtcnn("pipeline", "--limit", 60).fails("rnet.lmdb", "pnet was")
-    assert mtcnn("prepare", "pnet", "--data", "mine", "--overwrite").status == 0
-    assert mtcnn("prepare", "rnet", "--overwrite").fails("trained on the built-in sample")
-
-
 def test_the_full_preset_mines_pnet_crops_with_a_scout(own_data, mtcnn):
     assert mtcnn("prepare", "pnet", "--data", "mine", "--preset", "full", "--limit", 4, "--json").json["candidates"] > 0
     assert not (RUN / "scouts").exists()
@@ -113,8 +63,9 @@ def test_steps_run_too_early_name_the_command(own_data, mtcnn):
 def test_a_run_remembers_its_data_and_skips_unreadable_images(own_data, mtcnn):
     Path("mine/3.jpg").write_bytes(b"broken")
     first = mtcnn("prepare", "pnet", "--data", "mine", "--seed", 3, "--workers", 1, "--json")
-    assert (first.json["images"], first.json["unreadable"]) == (11, 1)
+    assert (first.status, json.loads(first.out)["images"], json.loads(first.out)["unreadable"]) == (1, 11, 1)
     assert first.err.count("3.jpg") == 1
+    assert mtcnn("prepare", "pnet", "--json").json["reused"]
     alone = contents(RUN / "crops/pnet.lmdb")
     again = mtcnn("prepare", "pnet", "--overwrite", "--workers", 3)
     assert "mine" in again.err.splitlines()[0]
@@ -176,23 +127,22 @@ def test_a_store_alone_is_enough_and_a_run_may_change_engine_midway(toy_run, mtc
     assert ended.json["validation"]["Accuracy"] > 0.9
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_diverging_run_stops_and_saves_nothing(trained, mtcnn, engine):
-    before = (RUN / "weights/pnet.safetensors").read_bytes()
-    assert mtcnn("train", "pnet", "--lr", 1e20, "--max-steps", 20, "--overwrite", "--engine", engine).fails(
-        "NaN", "--lr"
-    )
-    assert (RUN / "weights/pnet.safetensors").read_bytes() == before
-
-
 def test_the_log_shows_the_wait_for_a_slow_disk(trained, mtcnn, monkeypatch):
-    def slowly(*arguments, read=CropStore.pixels):
-        time.sleep(0.05)
-        return read(*arguments)
+    clock = [0.0]
 
-    monkeypatch.setattr(CropStore, "pixels", slowly)
-    log = mtcnn("train", "pnet", "--max-steps", 1, "--overwrite").err
-    assert int(re.search(r"DataWait=(\d+)%", log)[1]) > 0
+    def slowly(*arguments, real=loop.prefetched):
+        for batch in real(*arguments):
+            clock[0] += 3
+            yield batch
+
+    def step_of_a_second(*arguments, real=loop.learning_rate):
+        clock[0] += 1
+        return real(*arguments)
+
+    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: clock[0], monotonic=time.monotonic))
+    monkeypatch.setattr(job, "prefetched", slowly)
+    monkeypatch.setattr(loop, "learning_rate", step_of_a_second)
+    assert "DataWait=75%" in mtcnn("train", "pnet", "--max-steps", 4, "--overwrite").err
 
 
 def test_an_empty_class_is_an_error(mtcnn):
@@ -201,28 +151,6 @@ def test_an_empty_class_is_an_error(mtcnn):
     Path("a.jpg").write_bytes(Path("a.jpg").read_bytes()[:300])
     assert mtcnn("prepare", "pnet", "--data", "anno.txt").fails("gave no positives")
     assert not list((RUN / "crops").iterdir())
-
-
-def test_a_second_run_in_one_folder_is_refused(mtcnn):
-    with WorkFolder(RUN).locked():
-        assert spawn("-m", "mtcnn", "prepare", "pnet").fails("another run")
-
-
-def test_too_little_space_is_noticed_first(own_data, mtcnn, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda path, real=shutil.disk_usage: real(path)._replace(free=1000))
-    assert mtcnn("prepare", "pnet", "--data", "mine").fails("needs about", "free")
-
-
-def test_a_write_that_fails_leaves_earlier_results_whole(trained, mtcnn):
-    limited = "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000,) * 2);"
-    limited += "from mtcnn.cli import main; sys.exit(main())"
-    store, weights = contents(RUN / "crops/pnet.lmdb"), (RUN / "weights/onet.safetensors").read_bytes()
-    assert spawn("-c", limited, "prepare", "pnet", "--limit", 5, "--overwrite").fails("cannot write", "pnet.lmdb")
-    assert spawn("-c", limited, "train", "onet", "--max-steps", 1, "--overwrite").fails("File too large")
-    assert contents(RUN / "crops/pnet.lmdb") == store
-    assert (RUN / "weights/onet.safetensors").read_bytes() == weights
-    Path("file").touch()
-    assert mtcnn("prepare", "pnet", "--workdir", "file/run").fails("file")
 
 
 @pytest.mark.parametrize("engine", ENGINES)

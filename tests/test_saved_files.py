@@ -52,7 +52,9 @@ def test_bad_weights_are_refused_by_name(tmp_path):
         replace(net, parameters=net.parameters | {"head.bias": np.full(5, np.nan)}).save(tmp_path)
 
 
-def test_a_cut_off_checkpoint_is_refused_by_name(mtcnn):
+def test_a_cut_off_or_newer_checkpoint_is_refused_by_name(mtcnn):
     shutil.copytree(SAVED, "run")
     Path("run/checkpoints/pnet.safetensors").write_bytes(b"short")
     assert mtcnn("train", "pnet", "--workdir", "run").fails("checkpoints/pnet.safetensors", "cut short")
+    Path("run/checkpoints/pnet.safetensors").write_bytes(encode_tensors("checkpoint", 2, {}, {}))
+    assert mtcnn("train", "pnet", "--workdir", "run").fails("checkpoints/pnet.safetensors", "version 2")

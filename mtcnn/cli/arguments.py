@@ -11,6 +11,7 @@ from mtcnn.recipes import PRESETS
 from mtcnn.stages import STAGES
 
 Parser = argparse.ArgumentParser
+USUAL_SHEET = Path("runs/check.jpg")
 
 
 def _between(kind: type, low: float, high: float) -> Callable[[str], Any]:
@@ -72,6 +73,12 @@ def _run(parser: Parser) -> None:
     parser.add_argument(
         "--seed", type=_between(int, 0, 2**63 - 1), metavar="N", help="default: the work folder's, else 0"
     )
+    parser.add_argument(
+        "--init",
+        type=_path,
+        metavar="DIR",
+        help="the weights to start from: a folder, 'shipped' or 'random' (default: the work folder's, else random)",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace finished work")
 
 
@@ -96,9 +103,6 @@ def _training(parser: Parser) -> None:
         choices=("auto", "mxnet", "torch"),
         default="auto",
         help="auto takes MXNet where it can drive the device",
-    )
-    parser.add_argument(
-        "--init", type=_path, metavar="DIR", help="fine-tune these weights; 'shipped' names the package's own"
     )
     parser.add_argument(
         "--precision",
@@ -215,9 +219,8 @@ def build_parser() -> Parser:
 
     check = command("check", "describe a data set or a crop store, and draw a contact sheet")
     _data(check, required=True)
-    check.add_argument(
-        "--sheet", type=_path, default=Path("runs/check.jpg"), metavar="FILE", help="default: %(default)s"
-    )
+    check.add_argument("--sheet", type=_path, default=USUAL_SHEET, metavar="FILE", help="default: %(default)s")
+    check.add_argument("--overwrite", action="store_true", help="replace a --sheet that exists")
 
     download = command("download", "fetch a public data set")
     download.add_argument("dataset", choices=("widerface",))

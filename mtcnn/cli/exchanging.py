@@ -4,16 +4,21 @@ import importlib
 import shlex
 from argparse import Namespace
 
+from mtcnn.cli.arguments import USUAL_SHEET
 from mtcnn.cli.report import Report, outline
-from mtcnn.errors import UsageError
+from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.files import write_new, write_whole
 
 
 def run_check(args: Namespace) -> Report:
     from mtcnn.datasets.loading import load_dataset
     from mtcnn.evaluation.inspection import inspect_datasets, inspect_store
-    from mtcnn.images import encode_image
+    from mtcnn.images import WRITTEN_FORMATS, encode_image
 
+    if args.sheet.suffix.lower() not in WRITTEN_FORMATS:
+        raise UsageError(f"--sheet takes a picture's name, such as sheet.jpg, not {args.sheet}")
+    if args.sheet.exists() and args.sheet != USUAL_SHEET and not args.overwrite:
+        raise MtcnnError(f"{args.sheet} exists; add --overwrite to replace it, or choose another --sheet")
     if any((path / "data.mdb").is_file() or path.suffix == ".lmdb" for path in args.data):
         if len(args.data) > 1:
             raise UsageError("check takes a crop store alone")

@@ -7,7 +7,7 @@ from argparse import Namespace
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mtcnn.cli.report import Report, outline
 from mtcnn.errors import UsageError
@@ -23,14 +23,14 @@ def _run_settings(args: Namespace) -> "RunSettings":
     from mtcnn.pipeline.workfolder import RunSettings
     from mtcnn.weights import SHIPPED_NAME
 
-    data, images, init = (getattr(args, name, None) for name in ("data", "images", "init"))
+    data, images, init = getattr(args, "data", None), getattr(args, "images", None), args.init
     return RunSettings(
         [] if data == [Path("sample")] and not data[0].exists() else data and [os.path.abspath(path) for path in data],
         images and os.path.abspath(images),
         getattr(args, "classes", None),
         args.preset,
         args.seed,
-        init and (SHIPPED_NAME if str(init) == SHIPPED_NAME else os.path.abspath(init)),
+        init and {SHIPPED_NAME: SHIPPED_NAME, "random": ""}.get(str(init), os.path.abspath(init)),
     )
 
 
@@ -52,6 +52,10 @@ def _placement(args: Namespace) -> "Placement":
     return replace(choose_placement(args.engine, args.gpus), mixed_precision=args.precision == "auto")
 
 
+def _skipped_images(result: dict[str, Any]) -> bool:
+    return bool(result.get("unreadable") and not result["reused"])
+
+
 def run_prepare(args: Namespace) -> Report:
     from mtcnn.pipeline.prepare import load_run_data
     from mtcnn.pipeline.scouting import prepare_scouted
@@ -61,7 +65,8 @@ def run_prepare(args: Namespace) -> Report:
     folder = WorkFolder(args.workdir)
     with folder.locked():
         data = load_run_data(folder, _run_settings(args))
-        return Report(prepare_scouted(STAGES[args.stage], folder, data, _prepare_options(args), choose_placement))
+        result = prepare_scouted(STAGES[args.stage], folder, data, _prepare_options(args), choose_placement)
+    return Report(result, partly_failed=_skipped_images(result))
 
 
 def run_train(args: Namespace) -> Report:
@@ -98,7 +103,11 @@ def run_pipeline(args: Namespace) -> Report:
     folder = WorkFolder(args.workdir)
     with folder.locked():
         result = whole.run_pipeline(folder, _run_settings(args), _prepare_options(args), lambda: _placement(args))
-    return Report(result, f"Done. Detect with: mtcnn detect IMAGE --weights {shlex.quote(str(folder.weights))}")
+    return Report(
+        result,
+        f"Done. Detect with: mtcnn detect IMAGE --weights {shlex.quote(str(folder.weights))}",
+        any(_skipped_images(result[f"prepare_{stage}"]) for stage in STAGES),
+    )
 
 
 def run_doctor(args: Namespace) -> Report:

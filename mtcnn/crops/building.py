@@ -21,8 +21,8 @@ from mtcnn.workers import Workers
 
 log = logging.getLogger(__name__)
 
-# A chunk is what a kill can lose, and what is held in memory.
-CHUNK_VISITS, CHUNK_BYTES = 256, 96 << 20
+# A chunk is what a kill can lose, and what is held in memory. Ending it by the clock would change the mix.
+CHUNK_VISITS, CHUNK_BYTES, CHUNK_IMAGE_PIXELS = 256, 96 << 20, 10**9
 
 
 def plan_visits(photos: list[Photo], cutter: Cutter) -> list[Visit]:
@@ -71,12 +71,13 @@ def _check_space(writer: StoreWriter, visits: list[Visit], cutter: Cutter) -> No
 def _next_chunk(
     pairs: Iterator[tuple[Visit, Crops | MtcnnError]], tick: Callable[[], object]
 ) -> Iterator[tuple[Visit, Crops | MtcnnError]]:
-    size = 0
+    size = image_pixels = 0
     for visit, result in itertools.islice(pairs, CHUNK_VISITS):
         yield visit, result
         tick()
-        size += result.pixels.nbytes if isinstance(result, Crops) else 0
-        if size >= CHUNK_BYTES:
+        if isinstance(result, Crops):
+            size, image_pixels = size + result.pixels.nbytes, image_pixels + result.image_pixels
+        if size >= CHUNK_BYTES or image_pixels >= CHUNK_IMAGE_PIXELS:
             return
 
 

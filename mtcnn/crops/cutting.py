@@ -33,7 +33,8 @@ class Visit(NamedTuple):
 class Crops(NamedTuple):
     pixels: Array
     targets: Array
-    mined: int = 0
+    mined: int
+    image_pixels: int
 
 
 class Miner:
@@ -74,7 +75,8 @@ class Cutter:
     def __call__(self, visit: Visit) -> Crops | UnreadableImageError:
         rng = np.random.default_rng([self.seed, self.crop_size, visit.number, visit.view])
         try:
-            image, photo = read_image(visit.photo.path), visit.photo.fitted()
+            height, width = (image := read_image(visit.photo.path)).shape[:2]
+            photo = visit.photo.fitted().framed(width, height)
         except UnreadableImageError as error:
             return error
         detail = boxes.long_sides(photo.boxes)
@@ -82,4 +84,4 @@ class Cutter:
             image, photo, detail = random_view(image, photo, rng)
         mined = self.miner.windows(image, rng) if self.miner and photo.boxed else np.empty((0, 4))
         windows, targets = choose_windows(photo, detail, (image.shape[1], image.shape[0]), mined, self.recipe, rng)
-        return Crops(cut_crops(image, windows, self.crop_size), targets, len(mined))
+        return Crops(cut_crops(image, windows, self.crop_size), targets, len(mined), width * height)

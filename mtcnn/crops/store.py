@@ -18,11 +18,15 @@ FORMAT_VERSION = 1
 KIND = "mtcnn-cascade crops"
 SPLITS = ("train", "val")
 RECORD_PIXELS = 128 * 48 * 48
-_MANIFEST = b"manifest"
+_MANIFEST, _CRC = b"manifest", b"/crc"
 
 
 def _key(split: str, record: int, part: str) -> bytes:
     return f"{split}/{record:08d}/{part}".encode()
+
+
+def _crc(content: bytes) -> bytes:
+    return f"{zlib.crc32(content):08x}".encode()
 
 
 def partial_path(path: Path) -> Path:
@@ -55,6 +59,7 @@ class CropStore:
     def __init__(self, path: Path) -> None:
         self.path, self._environment = path, _open(path, readonly=True)
         self._reader = self._environment.begin(buffers=True)
+        self._verified: set[bytes] = set()
         try:
             self.manifest = _read_manifest(path, self._reader)
             if not self.manifest["finished"]:
@@ -72,7 +77,7 @@ class CropStore:
 
     @property
     def checksum(self) -> str:
-        """Of the targets, which tell one store from another."""
+        """It tells one store from another."""
         return f"{self.manifest['checksum']:08x}"
 
     def count(self, split: str) -> int:
@@ -89,9 +94,17 @@ class CropStore:
 
     def _get(self, split: str, record: int, part: str, dtype: type, *row: int) -> Array:
         shape = (min(self.per_record, self.count(split) - record * self.per_record), *row)
-        content = self._reader.get(_key(split, record, part), b"")
-        if not 0 < len(content) == math.prod(shape) * np.dtype(dtype).itemsize:
-            raise MtcnnError(f"{self.path} lacks a whole record {record}; make it again with mtcnn prepare --overwrite")
+        key, length = _key(split, record, part), math.prod(shape) * np.dtype(dtype).itemsize
+        try:
+            content, stated = self._reader.get(key, b""), self._reader.get(key + _CRC)
+        except require("lmdb", "train").Error:
+            content, stated = b"", None
+        if not 0 < len(content) == length or (stated and key not in self._verified and stated != _crc(content)):
+            raise MtcnnError(
+                f"{self.path} is damaged at record {record}; copy it again, or make it again with "
+                "mtcnn prepare --overwrite"
+            )
+        self._verified.add(key)
         return np.frombuffer(content, dtype).reshape(shape)
 
 
@@ -149,10 +162,10 @@ class StoreWriter:
                 for split, (pixels, targets) in crops.items():
                     counts = Counter(manifest["counts"][split])
                     for part, array in (("pixels", pixels), ("targets", targets)):
-                        self._put(writer, split, part, counts.total(), array)
+                        crcs = self._put(writer, split, part, counts.total(), array)
+                        manifest["checksum"] = zlib.crc32(crcs, manifest["checksum"])
                     counts.update(class_counts(targets))
                     manifest["counts"][split] = dict(counts)
-                    manifest["checksum"] = zlib.crc32(targets.tobytes(), manifest["checksum"])
                 writer.put(_MANIFEST, json.dumps(manifest).encode())
         except require("lmdb", "train").Error as error:
             raise MtcnnError(
@@ -160,14 +173,17 @@ class StoreWriter:
             ) from error
         self.manifest = manifest
 
-    def _put(self, writer: Any, split: str, part: str, stored: int, array: Array) -> None:
-        per_record = self.manifest["per_record"]
-        record, filled = divmod(stored, per_record)
-        for start in range(-filled, len(array), per_record):
-            content = array[max(start, 0) : start + per_record].tobytes()
-            key = _key(split, record, part)
-            writer.put(key, writer.get(key) + content if start < 0 else content)
-            record += 1
+    def _put(self, writer: Any, split: str, part: str, stored: int, array: Array) -> bytes:
+        """Returns the checksums of the records written."""
+        per_record, crcs = self.manifest["per_record"], []
+        first, filled = divmod(stored, per_record)
+        for record, start in enumerate(range(-filled, len(array), per_record), first):
+            key, content = _key(split, record, part), array[max(start, 0) : start + per_record].tobytes()
+            content = writer.get(key) + content if start < 0 else content
+            crcs.append(_crc(content))
+            writer.put(key, content)
+            writer.put(key + _CRC, crcs[-1])
+        return b"".join(crcs)
 
     def finish(self) -> None:
         self.append({}, {"finished": True})

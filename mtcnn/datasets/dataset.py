@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mtcnn.arrays import Array
+from mtcnn.boxes import areas, clip_to
 from mtcnn.images import UnreadableImageError, image_header
 
+LEAST_SEEN = 1 / 3
 SIZE_BANDS = ("<10", "10-20", "20-40", "40-80", "80-160", "160+")
 
 
@@ -54,6 +56,16 @@ class Photo:
             self, boxes=np.sort(points[:, :2], axis=1).reshape(-1, 4), landmarks=points[:, 2:], listed_size=None
         )
 
+    def framed(self, width: int, height: int) -> "Photo":
+        """For training: a face that is mostly outside its image would teach black padding, so it is ignored."""
+        seen = areas(clip_to(self.boxes, width, height)) / areas(self.boxes).clip(min=1e-6)
+        if np.count_nonzero(seen == 0) > len(seen) / 2:
+            raise UnreadableImageError(
+                f"{self.path}: its boxes lie outside its {width}x{height} pixels; it may have been resized or cut "
+                "since it was labelled"
+            )
+        return replace(self, ignored=self.ignored | (seen < LEAST_SEEN))
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -71,12 +83,12 @@ class Dataset:
 
 
 def fingerprint(photos: list[Photo]) -> str:
-    """Changes with the annotations or an image's length, but not when the data set is moved."""
+    """Changes with the annotations, or an image's length or permissions, but not when the data set is moved."""
     total = 0
     for photo in photos:
-        total = zlib.crc32(
-            ascii((os.path.basename(photo.path), os.path.getsize(photo.path), photo.boxed)).encode(), total
-        )
+        name, readable = os.path.basename(photo.path), os.access(photo.path, os.R_OK)
+        facts = (name, os.path.getsize(photo.path), readable, photo.boxed, photo.listed_size)
+        total = zlib.crc32(ascii(facts).encode(), total)
         for array in (photo.boxes, photo.landmarks, photo.ignored):
             total = zlib.crc32(array.tobytes(), total)
     return f"{total:08x}"

@@ -14,29 +14,34 @@ from mtcnn.detection.cpu import cut_crops
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.drawing import draw_faces
 from mtcnn.evaluation.pictures import COLUMNS, TILE, face_tile
-from mtcnn.images import UnreadableImageError
+from mtcnn.images import UnreadableImageError, image_header
 from mtcnn.parallel import thread_map, usable_cores
 from mtcnn.recipes import Cropping
 from mtcnn.sheets import contact_sheet
 from mtcnn.stages import BOX, LANDMARKS
 
-SHEET_FACES = 6 * COLUMNS
+SHEET_FACES, SHOWN_PROBLEMS = 6 * COLUMNS, 50
+# Enough to show a fault that runs through a large data set. `prepare` opens every image.
+OPENED_IMAGES = 2000
 
 
 def _by_size(sides: Array) -> dict[str, int]:
     return dict(zip(SIZE_BANDS, np.bincount(size_band(sides), minlength=len(SIZE_BANDS)).tolist(), strict=True))
 
 
-def _fitted(photo: Photo) -> Photo | str:
+def _as_trained(photo: Photo, opened: bool) -> Photo | str:
     try:
-        return photo.fitted()
+        return photo.fitted().framed(*image_header(photo.path)[0]) if opened else photo.fitted()
     except UnreadableImageError as error:
         return str(error)
 
 
 def inspect_datasets(datasets: list[Dataset]) -> tuple[dict[str, Any], Array]:
-    checked = [_fitted(photo) for dataset in datasets for photo in dataset.photos]
+    listed = [photo for dataset in datasets for photo in dataset.photos]
+    stride = -(-len(listed) // OPENED_IMAGES)
+    checked = [_as_trained(photo, opened=not at % stride) for at, photo in enumerate(listed)]
     photos = [photo for photo in checked if isinstance(photo, Photo)]
+    valid = ~np.concatenate([photo.ignored for photo in listed])
     usable = ~np.concatenate([np.empty(0, bool), *(photo.ignored for photo in photos)])
     corners = np.concatenate([np.empty((0, 4)), *(photo.boxes for photo in photos)])[usable]
     landmarks = np.concatenate([np.empty((0, 5, 2)), *(photo.landmarks for photo in photos)])[usable]
@@ -46,12 +51,14 @@ def inspect_datasets(datasets: list[Dataset]) -> tuple[dict[str, Any], Array]:
         "format": " + ".join(dataset.format for dataset in datasets),
         "images": len(checked),
         "absent": sum(dataset.absent for dataset in datasets),
-        "faces": len(corners),
-        "faces_with_landmarks": int(np.isfinite(landmarks[:, 0, 0]).sum()),
+        "opened": len(listed[::stride]),
+        "unreadable": len(listed) - len(photos),
+        "faces": int(valid.sum()),
+        "faces_with_landmarks": int(np.concatenate([photo.has_landmarks for photo in listed])[valid].sum()),
         "faces_to_train_on": int((sides >= Cropping.min_face).sum()),
         "dropped": dict(sum((dataset.dropped for dataset in datasets[1:]), datasets[0].dropped)),
         "faces_by_size": _by_size(sides),
-        "problems": [problem for problem in checked if isinstance(problem, str)],
+        "problems": [problem for problem in checked if isinstance(problem, str)][:SHOWN_PROBLEMS],
     }
     # One face an image, or a few crowds would fill the sheet.
     order = np.random.default_rng(0).permutation(len(corners))

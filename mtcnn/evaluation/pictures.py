@@ -1,9 +1,12 @@
 """Plots of the curves, and contact sheets of annotations and mistakes."""
 
 import io
+import os
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from mtcnn import boxes
 from mtcnn.arrays import Array
@@ -28,7 +31,7 @@ def plot_curves(curves: dict[str, Curve]) -> bytes:
         left.plot(curve.recall, curve.precision, label=f"{name}: AP {curve.average_precision():.3f}")
         right.plot(curve.false, curve.recall, label=name)
     left.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.01))
-    right.set(xlabel="false faces", ylabel="recall", ylim=(0, 1))
+    right.set(xlabel="false faces", ylabel="recall", xlim=(0, max(right.get_xlim()[1], 1)), ylim=(0, 1))
     for axes in (left, right):
         axes.grid(alpha=0.3)
         axes.legend(loc="lower left" if axes is left else "lower right")
@@ -37,8 +40,11 @@ def plot_curves(curves: dict[str, Curve]) -> bytes:
     return content.getvalue()
 
 
+_font = cache(ImageFont.load_default)
+
+
 def face_tile(path: str, face: Detections, colour: tuple[int, int, int] = GREEN, score: bool = False) -> Array:
-    """One marked face amid its surroundings; black if the image cannot be read."""
+    """One marked face amid its surroundings, above the end of its file's name; black if the image cannot be read."""
     window = boxes.square(face.boxes)
     window = boxes.grow(window, 0.35 * boxes.sizes(window))
     try:
@@ -47,7 +53,11 @@ def face_tile(path: str, face: Detections, colour: tuple[int, int, int] = GREEN,
         return np.zeros((TILE, TILE, 3), np.uint8)
     corners = TILE * boxes.points_within(window, face.boxes.reshape(1, 2, 2)).reshape(1, 4)
     points = None if face.landmarks is None else TILE * boxes.points_within(window, face.landmarks)
-    return draw_faces(tile, Detections(corners, face.scores, points), colour, score)
+    picture = Image.fromarray(draw_faces(tile, Detections(corners, face.scores, points), colour, score))
+    pen, name = ImageDraw.Draw(picture), os.path.basename(path)[-24:]
+    pen.rectangle((0, TILE - 12, TILE, TILE), "black")
+    pen.text((TILE - 2, TILE - 3), name, "white", _font(), "rs")
+    return np.asarray(picture)
 
 
 def mistakes_sheet(pairs: Pairs, each: int = 3 * COLUMNS) -> Array:

@@ -17,7 +17,7 @@ from mtcnn.datasets.dataset import Dataset, Photo, fingerprint
 from mtcnn.datasets.lists import boxes_around
 from mtcnn.datasets.loading import load_dataset
 from mtcnn.errors import MtcnnError
-from mtcnn.pipeline.workfolder import SAMPLE, RunSettings, WorkFolder, is_toy, refuse_if_stale
+from mtcnn.pipeline.workfolder import SAMPLE, RunSettings, WorkFolder, is_toy, recipe_inputs, refuse_if_stale
 from mtcnn.recipes import PRESETS
 from mtcnn.stages import Stage
 from mtcnn.weights import Net, load_nets
@@ -78,7 +78,9 @@ def prepare(
     recipe = PRESETS[preset][stage.name].cropping
     recipe = replace(recipe, min_face=options.min_face or recipe.min_face)
     photos = _training_photos(data.datasets, options.limit, seed)
-    nets = _mining_nets(stage, folder, options.weights, on_sample=not data.settings.data)
+    # PNet has no earlier net to mine with, but the one that it starts from will do.
+    miners = options.weights or (Path(data.settings.init) if data.settings.init and not stage.mined_by else None)
+    nets = _mining_nets(stage, folder, miners, on_sample=not data.settings.data)
     if not any((~photo.ignored & (long_sides(photo.boxes) >= recipe.min_face)).any() for photo in photos):
         raise MtcnnError(
             f"the data has no face of {recipe.min_face:g} pixels or more; see why with mtcnn check, or lower --min-face"
@@ -90,19 +92,21 @@ def prepare(
         "--seed": seed,
         "--min-face": recipe.min_face,
     }
-    inputs |= {net.stage.name: net.checksum for net in nets}
+    inputs |= {net.stage.name: net.checksum for net in nets} | recipe_inputs(PRESETS[preset][stage.name].cropping)
     if options.overwrite:
         # The earlier store stays until the new one is whole. An unfinished one goes on only if nothing has changed.
         _drop_partial_unless(path, inputs)
-    elif manifest := _finished_manifest(path, inputs):
+    elif path.exists():
+        with CropStore(path) as store:
+            refuse_if_stale(path, store.manifest["inputs"], inputs)
         log.info("%s is already done; --overwrite makes it again.", path)
         folder.remember(data.settings)
-        return _report(path, manifest)
+        return _report(path, store.manifest) | {"reused": True}
     description = {
         "stage": stage.name,
         "inputs": inputs,
         "recipe": asdict(recipe),
-        "mined_with_own_nets": options.weights is None,
+        "mined_with_own_nets": miners is None,
         "sources": [{"format": it.format, "name": it.source.name, "images": len(it.photos)} for it in data.datasets],
     }
     with StoreWriter(path, stage.crop_size, description) as writer:
@@ -114,7 +118,7 @@ def prepare(
         fill_store(writer, photos, cutter, options.workers, f"{stage.name} crops")
         _check_classes(writer)
         writer.finish()
-    return _report(path, writer.manifest)
+    return _report(path, writer.manifest) | {"reused": False}
 
 
 def _training_photos(datasets: list[Dataset], limit: int | None, seed: int) -> list[Photo]:
@@ -163,20 +167,6 @@ def _mining_nets(stage: Stage, folder: WorkFolder, weights: Path | None, on_samp
     return nets
 
 
-def _finished_manifest(path: Path, inputs: dict[str, Any]) -> dict[str, Any] | None:
-    """None if there is work to do. A store that does not fit is an error, unless its replacement is under way."""
-    if not path.exists():
-        return None
-    try:
-        with CropStore(path) as store:
-            refuse_if_stale(path, store.manifest["inputs"], inputs)
-    except MtcnnError:
-        if partial_path(path).exists():
-            return None
-        raise
-    return store.manifest
-
-
 def _drop_partial_unless(path: Path, inputs: dict[str, Any]) -> None:
     if partial_path(path).exists():
         try:
@@ -209,7 +199,7 @@ def _report(path: Path, manifest: dict[str, Any]) -> dict[str, Any]:
         f"{manifest['images']:,}",
     )
     if manifest["unreadable"]:
-        log.warning("%d unreadable images were skipped.", manifest["unreadable"])
+        log.warning("%d images that cannot be used were skipped.", manifest["unreadable"])
     return {
         "store": str(path),
         "images": manifest["images"],

@@ -11,7 +11,7 @@ from typing import Any
 from mtcnn import __version__
 from mtcnn.crops.store import CropStore
 from mtcnn.errors import MtcnnError
-from mtcnn.pipeline.workfolder import RunSettings, WorkFolder, refuse_if_stale
+from mtcnn.pipeline.workfolder import RunSettings, WorkFolder, recipe_inputs, refuse_if_stale
 from mtcnn.recipes import FINE_TUNING_LR_SHARE, PRESETS, Schedule
 from mtcnn.stages import Stage
 from mtcnn.training.checkpoints import Checkpoint, load_checkpoint
@@ -56,7 +56,7 @@ def train(
         "--seed": settings.seed,
         "--init": job.init and job.init.checksum,
     }
-    inputs["crops"] = store.checksum
+    inputs |= {"crops": store.checksum} | recipe_inputs(PRESETS[settings.preset or "quick"][stage.name].schedule)
     weights, checkpoint = weights_file(folder.weights, stage.name), folder.checkpoint(stage.name)
     start = _resumable(checkpoint, inputs, options.overwrite)
     if weights.exists() and not (options.overwrite or start):
@@ -71,8 +71,9 @@ def train(
             shutil.rmtree(folder.logs(stage.name), ignore_errors=True)
     start = start or Checkpoint(job.first_state(), 0, inputs)
     log.info(
-        "Training %s on %s crops: steps %d to %d, of %d samples each.",
+        "Training %s from %s on %s crops: steps %d to %d, of %d samples each.",
         stage.name,
+        f"--init {settings.init}" if settings.init else "random weights",
         f"{store.count('train'):,}",
         start.step,
         job.steps,

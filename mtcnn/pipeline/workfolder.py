@@ -7,18 +7,22 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mtcnn.errors import MtcnnError, check_version
+from mtcnn.errors import MtcnnError, StaleError, check_version, differences
 from mtcnn.files import locked, write_whole
-from mtcnn.recipes import PRESETS
+from mtcnn.recipes import PRESETS, Cropping, Schedule
 from mtcnn.weights import Net, weights_file
 
 FORMAT_VERSION = 1
 SAMPLE = "built-in sample"
+_RECIPE = "recipe."
 
 
 @dataclass(frozen=True)
 class RunSettings:
-    """Later commands inherit all but `init`. None means not given; an empty `data` means the built-in sample."""
+    """Later commands inherit these. None means not given.
+
+    An empty `data` means the built-in sample, and an empty `init` random weights.
+    """
 
     data: list[str] | None = None
     images: str | None = None
@@ -78,7 +82,6 @@ class WorkFolder:
         return settings
 
     def remember(self, settings: RunSettings) -> None:
-        settings = replace(settings, init=None)  # Starting weights bring a licence, so they are never implied.
         if settings != self.remembered():
             write_whole(
                 self.root / "run.json",
@@ -93,14 +96,14 @@ def is_toy(net: Net) -> bool:
     return any(source["format"] == SAMPLE for source in net.provenance.get("data", []))
 
 
+def recipe_inputs(recipe: Cropping | Schedule) -> dict[str, Any]:
+    return {f"{_RECIPE}{name}": value for name, value in asdict(recipe).items()}
+
+
 def refuse_if_stale(path: Path, made_with: dict[str, Any], wanted: dict[str, Any]) -> None:
-    changes = [
-        f"{name} was {made_with.get(name)} and is now {wanted.get(name)}"
-        for name in wanted | made_with
-        if made_with.get(name) != wanted.get(name)
-    ]
-    if changes:
-        raise MtcnnError(
-            f"{path} was made with other inputs ({'; '.join(changes)}); add --overwrite to replace it, "
-            "or use another --workdir"
+    # A recipe's fields come and go between releases, so only those in both are compared.
+    unshared = [name for name in made_with.keys() ^ wanted.keys() if name.startswith(_RECIPE)]
+    if changes := differences(made_with | dict.fromkeys(unshared), wanted | dict.fromkeys(unshared)):
+        raise StaleError(
+            f"{path} was made with other inputs ({changes}); add --overwrite to replace it, or use another --workdir"
         )
