@@ -11,6 +11,11 @@ from mtcnn.errors import MtcnnError
 from mtcnn.images import SUFFIXES, images_under
 
 
+def as_utf8(file_name: str) -> str:
+    """As an annotation file would spell it, whatever the locale."""
+    return os.fsencode(file_name).decode(errors="replace")
+
+
 def _key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
@@ -32,7 +37,7 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
     by_name: dict[str, list[str]] = defaultdict(list)
     roots = [home] if any(found) and home not in (Path.cwd(), *searched[0].parents) else searched
     for path in {path for root in roots for path in images_under(root)} - set(found):
-        name = _key(os.fsencode(os.path.basename(path)).decode(errors="replace"))  # UTF-8, whatever the locale.
+        name = _key(as_utf8(os.path.basename(path)))
         by_name[name].append(path)
         by_name[name.rpartition(".")[0]].append(path)
     if not by_name:

@@ -9,6 +9,7 @@ from xml.parsers import expat
 import numpy as np
 
 from mtcnn.datasets.listing import Listing
+from mtcnn.datasets.locating import as_utf8
 from mtcnn.datasets.splits import split_list
 from mtcnn.datasets.text import read_lines
 from mtcnn.errors import MtcnnError
@@ -41,7 +42,8 @@ def read_voc(source: Path, files: list[Path], split: str) -> Listing:
                 f"{file}: each object needs a bndbox whose xmin, ymin, xmax and ymax are numbers ({error})"
             ) from error
         # The name inside is often left over from before a renaming, so the file's own name comes first.
-        own = beside.get(str(file.with_suffix(""))) or (file.stem in stems and f"{file.parent.name}/{file.stem}")
+        ending = as_utf8(f"{file.parent.name}/{file.stem}")
+        own = beside.get(str(file.with_suffix(""))) or (file.stem in stems and ending)
         names.append(own or root.findtext("filename", "").strip() or file.stem)
     folders = (folder / "JPEGImages", *homes[1:2], *(homes[2:] if not images_under(folder) else ()))
     corners = np.array(boxes).reshape(-1, 4)
