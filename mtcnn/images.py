@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from mtcnn.arrays import Array
+from mtcnn.arrays import Array, as_array
 from mtcnn.errors import MtcnnError
 from mtcnn.folders import files_under
 
@@ -39,20 +39,18 @@ class UnreadableImageError(MtcnnError):
     """One image cannot be used. A run over many reports it and goes on."""
 
 
-def images_under(folder: Path) -> list[str]:
-    return files_under(folder, SUFFIXES)
+def images_under(folder: Path, results: bool = True) -> list[str]:
+    return files_under(folder, SUFFIXES, results)
 
 
 def read_image(source: ImageLike) -> Array:
     if isinstance(source, np.ndarray):
         return _from_array(source)
-    if isinstance(source, Image.Image):
-        return _from_pillow(source)
-    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
         with _opened(source) as image:
             return _from_pillow(image)
     if hasattr(source, "__array__"):
-        return _from_array(np.asarray(source))
+        return _from_array(as_array(source))
     raise UnreadableImageError(
         f"an image must be an array, a path, encoded bytes or a PIL image, not {type(source).__name__}"
     )
@@ -77,16 +75,19 @@ def image_header(path: str) -> tuple[tuple[int, int], int]:
 
 @contextmanager
 def _opened(source: Any) -> Iterator[Image.Image]:
-    is_path = isinstance(source, str | os.PathLike)
+    is_path, is_open = isinstance(source, str | os.PathLike), isinstance(source, Image.Image)
     try:
-        with Image.open(source if is_path else io.BytesIO(source), formats=_FORMATS) as image:
-            yield image
+        if is_open:  # It may not have been decoded yet, and is the caller's to close.
+            yield source
+        else:
+            with Image.open(source if is_path else io.BytesIO(source), formats=_FORMATS) as image:
+                yield image
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise errors of many kinds on a damaged file.
         cause = "not an image in a known format" if isinstance(error, UnidentifiedImageError) else error
         raise UnreadableImageError(
-            f"{source if is_path else 'the bytes'}: {getattr(cause, 'strerror', None) or cause}"
+            f"{source if is_path else 'the image'}: {getattr(cause, 'strerror', None) or cause}"
         ) from error
 
 
@@ -102,8 +103,8 @@ def _from_pillow(image: Image.Image) -> Array:
     # Pillow's exif_transpose would also write the EXIF block anew, and fail on any odd tag in it.
     if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
         image = image.transpose(turn)
-    if was_16_bit:  # Pillow keeps the high bytes only.
-        return _from_array(np.asarray(image) * np.uint16(257))
+    if was_16_bit and np.asarray(image)[..., :3].max() < _SURELY_16_BIT >> 8:  # Pillow keeps the high bytes only.
+        raise UnreadableImageError("the range of this 16-bit image is ambiguous; scale it to 0..65535, or save 8 bits")
     if image.mode == "P":
         image = image.convert("RGBA")
     if image.mode.startswith("I"):

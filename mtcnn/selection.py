@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import ArrayLike
 
-from mtcnn.arrays import Array
+from mtcnn.arrays import Array, as_array
 from mtcnn.compiled import inner, kernel
 from mtcnn.errors import MtcnnError, check_range
 from mtcnn.parallel import thread_map, usable_cores
@@ -24,7 +24,7 @@ def nms(
     Scores below `min_score` are dropped and the best `top_k` taken (all, for None). Then each box that overlaps a
     better survivor by more than `iou` is dropped.
     """
-    boxes, scores = np.asarray(boxes), np.asarray(scores)
+    boxes, scores = as_array(boxes), as_array(scores)
     if scores.ndim != 1:
         raise MtcnnError(f"scores must be (N,), not {scores.shape}; give a batch to batched_nms")
     boxes = boxes if boxes.size else boxes.reshape(0, 4)
@@ -46,8 +46,8 @@ def batched_nms(
     check_range("iou", iou, 0, 1)
     check_range("min_score", min_score, -math.inf, math.inf)
     check_range("top_k", 0 if top_k is None else top_k, 0, math.inf)
-    boxes, scores = np.asarray(boxes), np.asarray(scores)
-    ids = np.zeros(scores.shape, np.int8) if class_ids is None else np.asarray(class_ids)
+    boxes, scores = as_array(boxes), as_array(scores)
+    ids = np.zeros(scores.shape, np.int8) if class_ids is None else as_array(class_ids)
     if scores.ndim != 2 or boxes.shape != (*scores.shape, 4) or ids.shape != scores.shape:
         raise MtcnnError(
             f"each score needs four corners and one class id, but the shapes are {scores.shape}, "

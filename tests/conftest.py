@@ -62,6 +62,20 @@ def spawn(*args, cwd=None, env=None):
     return Ended(done.returncode, done.stdout, done.stderr)
 
 
+def interrupt(patch, owner, name, at_call):
+    """Ctrl-C at the start of that call. Returns the calls that were made."""
+    real, calls = getattr(owner, name), []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == at_call:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    patch.setattr(owner, name, interrupted)
+    return calls
+
+
 @pytest.fixture
 def mtcnn(capsys, tmp_path, monkeypatch):
     """The real command in this process, in an empty folder."""

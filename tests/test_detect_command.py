@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from conftest import interrupt
 from PIL import Image
 
 from mtcnn.batch import run, video
@@ -59,7 +60,7 @@ def test_earlier_results_inside_a_folder_are_not_inputs(photos, mtcnn, monkeypat
     assert mtcnn("detect", ".", "--draw", "drawn", "--crops", "b/faces").status == 0
     again = mtcnn("detect", ".")
     assert again.out == before
-    assert "drawn, which holds earlier results" in again.err
+    assert "drawn/, which holds earlier results" in again.err
     assert len(mtcnn("detect", "drawn").out.splitlines()) == 3
     assert mtcnn("detect", "b/空 白.png", "--draw", "a").status == 0
     assert "a/1.jpg" in mtcnn("detect", ".").out
@@ -69,9 +70,12 @@ def test_no_input_is_left_out_in_silence(photos, mtcnn):
     Path("in/linked").symlink_to(Path("in/a").rename("elsewhere").absolute())
     Path("in/phone.HEIC").write_bytes(b"....ftypheic")
     Path("in/clip.mp4").touch()
+    Path("in/up").symlink_to("..")
+    shutil.copy("elsewhere/1.jpg", "beside.jpg")
     ended = mtcnn("detect", "in")
     assert ended.status == 1
     assert "in/linked/1.jpg" in ended.out
+    assert "beside" not in ended.out
     assert all(words in ended.err for words in ("Skipped", "phone.HEIC", "the 1 videos"))
 
 
@@ -119,6 +123,19 @@ def test_corrected_results_are_neither_replaced_nor_taken_as_done(photos, mtcnn,
     assert mtcnn(*command).fails("have been changed", "--overwrite")
     assert mtcnn("detect", "inn", "--out", "found.jsonl", "--overwrite").fails("inn does not exist")
     assert Path("found.jsonl").read_text() == corrected
+
+
+@pytest.mark.parametrize(("deleted", "redone"), [(None, 2), ("drawn", 3), ("faces", 3)])
+def test_an_interrupted_run_goes_on_unless_its_pictures_are_gone(photos, mtcnn, monkeypatch, deleted, redone):
+    command = ["detect", "in", "--out", "found.jsonl", "--draw", "drawn", "--crops", "faces"]
+    interrupt(monkeypatch, run.Run, "_count", 1)
+    assert mtcnn(*command).status == 130
+    if deleted:
+        shutil.rmtree(deleted)
+    detected = interrupt(monkeypatch, run.ImageJob, "finish", at_call=None)
+    assert mtcnn(*command).status == 0
+    assert (len(detected), len(lines("found.jsonl"))) == (redone, 3)
+    assert Path("drawn/a/1.jpg").exists() and Path("faces/a/1_0.jpg").exists()
 
 
 def test_drawings_of_another_run_are_kept(photos, mtcnn):
@@ -185,7 +202,8 @@ def test_a_video_goes_on_after_an_interruption(mtcnn, astronaut, monkeypatch):
     with open("found.jsonl.partial", "a") as journal:
         journal.write('{"image": "cli\0\0\0]}\n{"ima')
     assert mtcnn(*command, "--min-face", 30).fails("interrupted run")
-    assert mtcnn(*command).status == 0
+    assert mtcnn(*command).fails("found.jsonl exists", "--overwrite")
+    assert mtcnn(*command, "--overwrite").status == 0
     assert (lines("found.jsonl"), Path("drawn/clip.mp4").read_bytes()) == (whole, drawn)
 
 

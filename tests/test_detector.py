@@ -110,6 +110,7 @@ def test_grey_palette_and_16_bit(astronaut):
         (b"not a picture", "not an image"),
         ("no/such.jpg", "No such file"),
         (None, "NoneType"),
+        (torch.ones(9, 9, 3, requires_grad=True), "detach"),
     ],
 )
 def test_bad_images_name_their_cause(detector, image, cause):
@@ -118,8 +119,10 @@ def test_bad_images_name_their_cause(detector, image, cause):
 
 
 def test_a_cut_off_file_is_an_error(detector, astronaut):
-    with pytest.raises(MtcnnError, match="truncated"):
-        detector.detect(encoded(Image.fromarray(astronaut.image), "JPEG")[:9000])
+    content = encoded(Image.fromarray(astronaut.image), "JPEG")[:9000]
+    for form in (content, Image.open(io.BytesIO(content))):
+        with pytest.raises(MtcnnError, match="truncated"):
+            detector.detect(form)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +138,7 @@ def test_a_cut_off_file_is_an_error(detector, astronaut):
         {"device": "cuda"},
         {"threads": 0},
         {"weights": "nowhere"},
+        {"weights": 40},
     ],
 )
 def test_bad_settings(settings):
@@ -170,11 +174,33 @@ def test_threads_and_detectors_agree_and_print_nothing(detector, sample, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_generator_may_reuse_its_buffer(detector, astronaut):
+def test_settings_may_be_changed_later(astronaut):
+    detector = Detector()
+    detector.min_face = 400
+    assert not len(detector.detect(astronaut.image))
+    with pytest.raises(MtcnnError, match="three values"):
+        detector.thresholds = [0.5]
+
+
+def test_one_image_is_not_a_batch(detector, astronaut):
+    for image in (astronaut.image, astronaut.image.transpose(2, 0, 1)):
+        with pytest.raises(MtcnnError, match="give one image to detect"):
+            detector.detect_many(image)
+
+
+def test_faces_are_chosen_by_any_kind_of_index():
+    face = Detections(np.array([[1, 1, 9, 9]]), np.ones(1))
+    choices = [0, [], slice(1), torch.tensor(0), torch.tensor([False]), np.array([True])]
+    assert [face[rows].boxes.shape[0] for rows in choices] == [1, 0, 1, 1, 0, 1]
+    assert crop_faces(np.ones((10, 10, 3), np.uint8), face, 4).all()
+
+
+@pytest.mark.parametrize("kind", [np.array, torch.tensor])
+def test_a_generator_may_reuse_its_buffer(detector, astronaut, kind):
     def frames():
-        buffer = np.empty_like(astronaut.image)
+        buffer = kind(astronaut.image)
         for number in range(12):
-            buffer[:] = astronaut.image * (number % 2)
+            buffer[:] = kind(astronaut.image * (number % 2))
             yield buffer
 
     assert [bool(len(faces)) for faces in detector.detect_many(frames())] == [False, True] * 6

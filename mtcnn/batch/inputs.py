@@ -49,8 +49,8 @@ def _images_in(folder: Path, outputs: list[Path]) -> list[str]:
         raise UsageError(f"{folder} is both an input and an output folder; choose another for the output")
     found = survey(folder, SUFFIXES + FOREIGN_SUFFIXES + VIDEO_SUFFIXES)
     own = tuple(os.path.join(folder, it.relative_to(home), "") for it in outputs if it.is_relative_to(home))
-    for earlier in found.results:
-        if not os.path.join(earlier, "").startswith(own):
+    for earlier in found.marked:
+        if not earlier.startswith(own):
             log.info("Leaving out %s, which holds earlier results; name it as an input to include it.", earlier)
     files = [path for path in found.files if not path.startswith(own)]
     images = [path for path in files if not path.lower().endswith(VIDEO_SUFFIXES)]

@@ -12,6 +12,7 @@ from mtcnn.batch.inputs import Source
 from mtcnn.batch.outputs import Claim, Outputs
 from mtcnn.errors import MtcnnError, differences
 from mtcnn.files import locked, write_whole
+from mtcnn.folders import mark_if_new
 
 
 class Journal:
@@ -75,7 +76,7 @@ def open_journal(
         pictures = _stamp(os.path.abspath(path) for path in claim.there if path != final)
         return request | {"results": [status and [status.st_size, status.st_mtime_ns], pictures]}
 
-    outputs.mark_new_folders()
+    mark_if_new(outputs.folders)
     with locked(note.with_suffix(".lock"), f"another run is writing {final}; wait for it, or choose another output"):
         claim, repeatable = outputs.claim(sources), all(source.kind != "camera" for source in sources)
         is_begun, under_way = repeatable and _read_note(begun) == request, partial.exists() and partial.stat().st_size
@@ -88,9 +89,10 @@ def open_journal(
                 f"{partial} is an interrupted run with other inputs or settings; repeat that command, "
                 "or add --overwrite"
             )
-        if not (is_begun and under_way):
-            if not (overwrite or is_begun):
-                _refuse_to_replace(claim.there, _read_note(note), request)
+        if not overwrite:  # The pictures of a begun run are its own, but the --out file is still an earlier one's.
+            _refuse_to_replace([it for it in claim.there if it == final or not is_begun], _read_note(note), request)
+        goes_on = is_begun and under_way
+        if not goes_on or (outputs.folders and not outputs.has_pictures_of(sources, Journal(partial, True).earlier())):
             for stale in reversed(claim.earlier_crops):
                 stale.unlink()
             write_whole(partial, b"")
@@ -114,5 +116,5 @@ def _request(outputs: Outputs, sources: Sequence[Source], settings: dict[str, An
 def _refuse_to_replace(there: list[Path], earlier: dict[str, Any], request: dict[str, Any]) -> None:
     if occupied := next(filter(os.path.getsize, there), None):
         changes = differences({name: earlier.get(name) for name in request}, request)
-        cause = f" ({changes or 'the results have been changed since they were written'})" if earlier else ""
+        cause = f" ({changes or 'the results have been changed, or partly replaced'})" if earlier else ""
         raise MtcnnError(f"{occupied} exists{cause}; add --overwrite to replace it")

@@ -3,10 +3,10 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mtcnn.arrays import Array
 from mtcnn.batch.inputs import VIDEO_SUFFIXES, Source
@@ -14,7 +14,6 @@ from mtcnn.detection.detections import Detections
 from mtcnn.detection.portraits import align_faces, crop_faces
 from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.files import write_whole
-from mtcnn.folders import RESULTS_MARK
 from mtcnn.images import SUFFIXES, WRITTEN_FORMATS, encode_image
 
 
@@ -46,12 +45,6 @@ class Outputs:
 
     def absolute(self) -> "Outputs":
         return replace(self, draw=self.draw and self.draw.absolute(), crops=self.crops and self.crops.absolute())
-
-    def mark_new_folders(self) -> None:
-        """A folder that holds anything already may hold the user's own photographs, so it gets no mark."""
-        for folder in [it for it in self.folders if not (it.is_dir() and any(it.iterdir()))]:
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / RESULTS_MARK).touch()
 
     def drawing(self, source: Source) -> Path:
         assert self.draw
@@ -87,6 +80,17 @@ class Outputs:
             if not os.path.isfile(path):
                 raise MtcnnError(f"{path} is not a plain file; choose another name")
         return Claim(there, list(_numbered_from_zero(crops)))
+
+    def has_pictures_of(self, sources: Sequence[Source], records: Iterable[dict[str, Any]]) -> bool:
+        """Whether the drawings and crops of an interrupted run are still there."""
+        by_path, reached = {source.path: source for source in sources}, {}
+        for record in records:
+            source = reached[record["image"]] = by_path[record["image"]]
+            if self.crops and record["faces"] and not self.crop(source, record.get("frame"), 0).exists():
+                return False
+        if reached and source.kind != "image":
+            reached.popitem()  # A video is named only when it is whole.
+        return not self.draw or all(self.drawing(source).exists() for source in reached.values())
 
     def _possible_crops(self, sources: Sequence[Source]) -> list[Path]:
         """Every file that a crop of these sources could be named as."""

@@ -8,6 +8,7 @@ from mtcnn.cli.report import Report, outline
 from mtcnn.detection.detector import Detector
 from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.files import write_new
+from mtcnn.folders import mark_if_new
 from mtcnn.workers import Workers
 
 
@@ -72,6 +73,7 @@ def run_evaluate(args: Namespace) -> Report:
         evaluation = evaluate_file(dataset, args.detections)
     else:
         evaluation = evaluate_detector(dataset, _detector(args), Workers(args.workers, args.scheduler))
+    mark_if_new([folder for folder in (args.report, args.submission) if folder])
     if args.report:
         write_new(args.report, evaluation.report_files(), overwrite=True)
     if args.submission:

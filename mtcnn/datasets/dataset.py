@@ -86,8 +86,8 @@ def fingerprint(photos: list[Photo]) -> str:
     """Changes with the annotations, or an image's length or permissions, but not when the data set is moved."""
     total = 0
     for photo in photos:
-        name, readable = os.path.basename(photo.path), os.access(photo.path, os.R_OK)
-        facts = (name, os.path.getsize(photo.path), readable, photo.boxed, photo.listed_size)
+        size = os.path.getsize(photo.path) if os.access(photo.path, os.R_OK) else None
+        facts = (os.path.basename(photo.path), size, photo.boxed, *(photo.listed_size or ()))
         total = zlib.crc32(ascii(facts).encode(), total)
         for array in (photo.boxes, photo.landmarks, photo.ignored):
             total = zlib.crc32(array.tobytes(), total)

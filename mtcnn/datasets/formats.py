@@ -26,7 +26,6 @@ READERS: dict[str, Callable[[Path], Listing]] = {
     "FDDB": lists.read_fddb,
     "COCO": json_formats.read_coco,
     "detections": json_formats.read_detections,
-    "CSV": table.read_table,
 }
 NO_FACES = "images without faces"
 _BY_SUFFIX = {".mat": "WIDER .mat", ".jsonl": "detections", ".csv": "CSV", ".tsv": "CSV"}
@@ -45,7 +44,7 @@ def recognise(path: Path, split: str, image_folder: Path | None = None) -> tuple
     if path.suffix.lower() == ".xml":
         return "VOC", path, voc.read_voc(path, [path], split)
     name = _format_of_file(path)
-    return name, path, READERS[name](path)
+    return name, path, table.read_table(path, split) if name == "CSV" else READERS[name](path)
 
 
 def _format_of_file(path: Path) -> str:
@@ -89,7 +88,7 @@ def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[s
     for folds in (folder / "FDDB-folds", folder):
         if any(folds.glob("*ellipseList.txt")):
             return "FDDB", folds, lists.read_fddb(folds)
-    entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    entries = [it for it in folder.iterdir() if not it.name.lower().startswith((".", "__macosx", "readme", "licen"))]
     if len(entries) == 1 and entries[0].is_dir() and not part_of(entries[0].name):
         return _from_folder(entries[0], split, image_folder)  # Such as data/, holding one data set.
     files = _annotation_files(folder)
@@ -99,15 +98,23 @@ def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[s
         if file.parent == folder and file.suffix.lower() in (".yaml", ".yml") and "names" in read_text(file, _PEEK)
     ]:
         return recognise(min(settings, key=lambda file: file.stem != "data"), split, image_folder)
-    if xml := in_split([file for file in files if file.suffix.lower() == ".xml"], folder, split):
-        return "VOC", folder, voc.read_voc(folder, xml, split)
-    images = images_under(image_folder or folder)
+    xml = [file for file in files if file.suffix.lower() == ".xml"]
+    texts = {file.stem for file in files if file.suffix == ".txt"}
+    images = images_under(image_folder or folder) if texts or not xml else []
     names = {name for image in images for name in (os.path.basename(image), Path(image).stem)}
-    if any(file.suffix == ".txt" and file.stem in names for file in files):
+    in_voc, in_yolo = {file.stem for file in xml}, texts & names
+    if in_voc - in_yolo and in_yolo - in_voc:
+        raise MtcnnError(
+            f"{folder} mixes two formats: {min(in_voc - in_yolo)}.xml is VOC and {min(in_yolo - in_voc)}.txt is YOLO; "
+            "save all the labels in one"
+        )
+    if in_yolo - in_voc:
         return "YOLO", folder, yolo.read_yolo(folder, split, image_folder)
+    if xml:
+        return "VOC", folder, voc.read_voc(folder, in_split(xml, folder, split), split)
     if files:
-        return recognise(_only_candidate(folder, files, split), split)
-    if not images:
+        return recognise(_only_candidate(folder, _annotation_files(folder, results=False) or files, split), split)
+    if not (images := images_under(image_folder or folder, results=False)):
         raise MtcnnError(f"{folder} holds no annotations and no images")
     if labels := _labels_nearby(folder, images, names):
         raise MtcnnError(
@@ -134,8 +141,8 @@ def _labels_nearby(folder: Path, images: list[str], names: set[str]) -> Path | N
     return None
 
 
-def _annotation_files(folder: Path) -> list[Path]:
-    found = map(Path, files_under(folder, tuple(_ANNOTATION_SUFFIXES)))
+def _annotation_files(folder: Path, results: bool = True) -> list[Path]:
+    found = map(Path, files_under(folder, tuple(_ANNOTATION_SUFFIXES), results))
     return [file for file in found if not file.name.lower().startswith(_NOT_ANNOTATIONS)]
 
 

@@ -50,6 +50,7 @@ def _from_coco(path: Path, coco: dict[str, Any]) -> Listing:
         _keypoints(notes, kinds, categories),
         ignored=np.array([bool(int(note.get("iscrowd") or 0) or note.get("ignore")) for note in notes], bool),
         labels=[labels[kind] for kind in kinds],
+        declared=[str(category.get("name")) for category in categories.values()],
         folders=tuple(folders),
         listed_sizes=np.array([(image.get("width") or 0, image.get("height") or 0) for image in images], float),
         given_as="sizes",

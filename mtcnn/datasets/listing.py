@@ -26,6 +26,7 @@ class Listing:
     landmarks: Array | None = None
     ignored: Array | None = None
     labels: Sequence[str] | None = None
+    declared: Sequence[str] = ()  # the labels that the data set names, whether or not this part uses them
     scores: Array | None = None
     boxed: bool = True  # see Photo
     folders: tuple[Path, ...] = ()  # where this format usually keeps its images
@@ -45,10 +46,11 @@ def group_by_name(names: Sequence[str]) -> tuple[list[str], Array]:
     return list(index), np.array([index[name] for name in names], int)
 
 
-def face_rows(source: Path, labels: Sequence[str], classes: Sequence[str]) -> Array:
+def face_rows(source: Path, labels: Sequence[str], classes: Sequence[str], declared: Sequence[str]) -> Array:
     """Which rows are faces: those of `classes`, of the only label, or of the label called face."""
     spellings = {label: label.strip().casefold() for label in dict.fromkeys(labels)}
     present, wanted = set(spellings.values()), {name.casefold() for name in classes}
+    present |= {name.strip().casefold() for name in declared} & (wanted or {"face"})
     shown = ", ".join(sorted(spellings)[:50])
     if present and wanted and not wanted & present:
         raise MtcnnError(f"{source} has no label {', '.join(classes)}; give --classes from: {shown}")

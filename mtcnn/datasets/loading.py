@@ -1,5 +1,6 @@
 """From a path that the user gave to a checked dataset."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +13,12 @@ from mtcnn.boxes import sizes
 from mtcnn.datasets.dataset import Dataset, Photo
 from mtcnn.datasets.formats import recognise
 from mtcnn.datasets.listing import Listing, face_rows
-from mtcnn.datasets.locating import locate
+from mtcnn.datasets.locating import locate, within_copy
 from mtcnn.datasets.text import MAX_NUMBER
 from mtcnn.errors import MtcnnError
 from mtcnn.images import UnreadableImageError, image_header
+
+log = logging.getLogger(__name__)
 
 
 def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] = (), split: str = "train") -> Dataset:
@@ -34,6 +37,7 @@ def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] 
         usual = [*listing.folders, folder, folder / "images", folder.parent, folder.parent / "images"]
         own = [it for it in listing.folders if it.is_dir() and it != Path.cwd()]
         paths = locate(listing.names, usual, own[:1] or [path if path.is_dir() else folder, folder.parent / "images"])
+        paths = within_copy(source, paths)
     if not any(paths):
         raise MtcnnError(
             f"{source}: none of its {len(paths):,} images, such as {listing.names[0]}, was found; "
@@ -44,9 +48,11 @@ def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] 
             f"{source}: {listing.place(int(finite.argmin()))} is not a usable number; correct or remove it"
         )
     check_convention(source, listing, paths)
-    is_face = (
-        np.ones(len(listing.boxes), bool) if listing.labels is None else face_rows(source, listing.labels, classes)
-    )
+    if classes and listing.labels is None and name == "CSV":
+        log.warning("%s has no column called label, so every row is a face, whatever --classes says.", source)
+    is_face = np.ones(len(listing.boxes), bool)
+    if listing.labels is not None:
+        is_face = face_rows(source, listing.labels, classes, listing.declared)
     return _assemble(name, source, listing, paths, is_face)
 
 

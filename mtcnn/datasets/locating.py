@@ -55,6 +55,21 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
     return [path or winners.get(_key(name)) for name, path in zip(names, found, strict=True)]
 
 
+def within_copy(source: Path, paths: list[str | None]) -> list[str | None]:
+    """A copied data set must read its own images, though its file still names those of the original."""
+    prefix = f"{source.parent}{os.sep}"
+    first = next((path for path in paths if path), prefix)
+    if first.startswith(prefix) or not source.is_file():
+        return paths
+    original = next((it for it in Path(first).parents if (it / source.name).is_file()), None)
+    if original is None:
+        return paths
+    old = f"{original}{os.sep}"
+    copies = {path: prefix + path.removeprefix(old) for path in paths if path and path.startswith(old)}
+    present = {path: copy if os.path.isfile(copy) else None for path, copy in copies.items()}
+    return [present.get(path or "", path) for path in paths] if any(present.values()) else paths
+
+
 def _as_written(folder: Path, names: Sequence[str]) -> list[str | None]:
     prefix = f"{folder}{os.sep}"
     files = (name if name.lower().endswith(SUFFIXES) else f"{name}.jpg" for name in names)

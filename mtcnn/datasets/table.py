@@ -11,12 +11,15 @@ import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.datasets.listing import Listing, group_by_name
+from mtcnn.datasets.splits import choose_part, part_of
 from mtcnn.datasets.text import Line, from_sizes, is_number, line_error, read_text
 from mtcnn.errors import MtcnnError
 
 # Headers are compared in lower case, without spaces or punctuation.
 _IMAGE = ("image", "filename", "imagepath", "filepath", "path", "file", "imagename", "imageid", "img")
-_LABEL = ("label", "class", "labelname", "classname", "category")
+_LABEL = ("label", "class", "labelname", "classname", "category", "categoryname", "labels", "classes", "object")
+_LABEL_NUMBER = ("classid", "categoryid", "labelid")
+_PART = ("split", "set", "subset", "partition", "part")
 _CORNERS = ("x1 y1 x2 y2", "xmin ymin xmax ymax", "x0 y0 x1 y1", "left top right bottom")
 _SIZES = (
     *(f"{corner} {size}" for corner in ("x y", "x1 y1", "xmin ymin", "left top") for size in ("w h", "width height")),
@@ -47,7 +50,7 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
     raise MtcnnError(f"{path}, line 1: no header was found; name the columns image,x1,y1,x2,y2 or image,x,y,w,h")
 
 
-def read_table(path: Path) -> Listing:
+def read_table(path: Path, split: str) -> Listing:
     text = read_text(path)
     separator, skipped, header = _find_header(path, text)
     image, corners = _columns(header, _IMAGE)[0], _columns(header, _CORNERS)
@@ -69,6 +72,11 @@ def read_table(path: Path) -> Listing:
     except csv.Error as error:
         raise MtcnnError(f"{path}, line {skipped + reader.line_num}: {error}; check its quotes") from error
 
+    if (part := _columns(header, _PART)) and len(spellings := {row[part[0]] for row in rows}) > 1:
+        parts = {spelling: part_of(spelling) for spelling in spellings}
+        kept = choose_part(range(len(rows)), [parts[row[part[0]]] for row in rows], path, split, "rows")
+        rows, numbers = [rows[at] for at in kept], [numbers[at] for at in kept]
+
     def values(columns: list[int]) -> Array:
         return np.array([_column(path, [row[at] for row in rows], numbers, header[at]) for at in columns]).T
 
@@ -83,7 +91,7 @@ def read_table(path: Path) -> Listing:
         raise MtcnnError(
             f"{path}, line {skipped}: as fractions, x and y may be a corner or a centre; give xmin,ymin,w,h"
         )
-    if label := _columns(header, _LABEL):
+    if label := _label_column(header, rows):
         listing.labels = [row[label[0]] for row in itertools.compress(rows, filled)]
     if points := _columns(header, _POINTS):
         listing.landmarks = values(points)[filled].reshape(-1, 5, 2)
@@ -96,6 +104,14 @@ def read_table(path: Path) -> Listing:
             listing.listed_sizes = np.zeros((len(names), 2))
             listing.listed_sizes[owners] = listed
     return listing
+
+
+def _label_column(header: list[str], rows: list[list[str]]) -> list[int]:
+    """By its name, or else by holding the label face."""
+    spread = rows[:: len(rows) // 1000 + 1]
+    holding = [at for at in range(len(header)) if any(row[at].strip().casefold() == "face" for row in spread)]
+    image = _columns(header, _IMAGE)
+    return _columns(header, _LABEL) or [at for at in holding if at not in image] or _columns(header, _LABEL_NUMBER)
 
 
 def _column(path: Path, cells: list[str], numbers: list[int], name: str) -> Array:

@@ -13,8 +13,8 @@ from mtcnn.datasets.locating import locate
 from mtcnn.datasets.splits import PART_NAMES, in_split, no_such_part, part_of, split_list
 from mtcnn.datasets.text import MAX_NUMBER, Line, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError, require
-from mtcnn.folders import files_under
-from mtcnn.images import images_under
+from mtcnn.folders import files_under, survey
+from mtcnn.images import SUFFIXES, images_under
 
 _NAME_FILES = ("classes.txt", "*.names", "_darknet.labels")
 _EXPECTED = (
@@ -48,16 +48,18 @@ def label_files(images: list[str], texts: list[Path]) -> list[Path | None]:
 
 def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     folder = source if source.is_dir() else source.parent
-    settings = _read_settings(source) if source.is_file() else {}
+    settings = _read_settings(source) if source.is_file() else _inherited_settings(folder)
     every = images_under(image_folder or folder)
-    images = [] if image_folder else _listed_images(source, settings, split)
-    images = images or in_split(every, image_folder or folder, split)
+    listed = [] if image_folder else _listed_images(source, settings, split)
+    images = listed or in_split(every, image_folder or folder, split)
     # The images of a data.yaml may lie outside its folder, with their labels beside them or under `labels`.
     outside = {os.path.dirname(image) for image in set(images) - set(every)}
     homes = {folder, *map(Path, outside), *(Path("/labels/".join(f"{it}/".rsplit("/images/", 1))) for it in outside)}
     texts = [Path(it) for it in sorted({text for home in homes for text in files_under(home, (".txt",))})]
     every = list(dict.fromkeys([*every, *images]))
     files = dict(zip(every, label_files(every, texts), strict=True))
+    strays = set() if listed else _strays(folder, images, files)
+    images = [image for image in images if image not in strays]
     names, points = _class_names(folder, settings, next(filter(None, files.values()), None)), settings.get("kpt_shape")
     other_pose = isinstance(points, list) and points[:1] != [5]
     owners, labels, rows = [], [], []
@@ -75,12 +77,22 @@ def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     if points is None and far.sum() > np.isfinite(landmarks[:, 0, 0]).sum() / 2:
         raise MtcnnError(f"{files[images[owners[far.argmax()]]]}: its rows look like polygons; export boxes instead")
     listing = Listing(images, np.array(owners, int), boxes, landmarks, labels=labels, relative=True)
+    listing.declared = list(names.values())
+    listing.notes["unlabelled pictures that lie apart from the rest"] = len(strays)
     used_folders = {file.parent for file in files.values() if file}
     orphans = {
         text for text in texts if text.parent in used_folders and text.stem != "classes" and not part_of(text.stem)
     }
     listing.notes["label files that match no image"] = len(orphans - set(files.values()))
     return listing
+
+
+def _strays(folder: Path, images: list[str], files: dict[str, Path | None]) -> set[str]:
+    """Unlabelled pictures that are not background: our own results, and any outside `images` if no labelled one is."""
+    outside = {image for image in images if f"{os.sep}images{os.sep}" not in image.removeprefix(str(folder)).lower()}
+    apart = any(map(files.get, images)) and not any(map(files.get, outside))
+    suspects = {*survey(folder, SUFFIXES).results, *(outside if apart else ())}
+    return {image for image in images if image in suspects and not files[image]}
 
 
 def _row(file: Path, line: Line, other_pose: bool) -> tuple[int, list[float]]:
@@ -116,6 +128,13 @@ def _read_settings(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict) or not {"train", "val", "names"} & settings.keys():
         raise MtcnnError(f"{path} is not YOLO's data.yaml, which has train, val and names")
     return settings
+
+
+def _inherited_settings(folder: Path) -> dict[str, Any]:
+    """A part's own folder has the classes of the data set that it lies in."""
+    above = (parent / "data.yaml" for parent in folder.parents[:2] if part_of(folder.name))
+    settings = _read_settings(found) if (found := next(filter(Path.is_file, above), None)) else {}
+    return {name: settings.get(name) for name in ("names", "kpt_shape")}
 
 
 def _listed_images(source: Path, settings: dict[str, Any], split: str) -> list[str]:

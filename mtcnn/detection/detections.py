@@ -39,7 +39,7 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, rows: int | slice | Array) -> "Detections":
-        chosen: Any = [rows] if isinstance(rows, int | np.integer) else rows
+        chosen = rows if isinstance(rows, slice | list) else np.atleast_1d(rows)
         return Detections(
             self.boxes[chosen], self.scores[chosen], None if self.landmarks is None else self.landmarks[chosen]
         )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mtcnn.arrays import Array
@@ -11,6 +12,7 @@ from mtcnn.detection.detections import Detections
 from mtcnn.errors import UsageError, check_range, require
 from mtcnn.images import ImageLike, read_image
 from mtcnn.parallel import thread_map, usable_cores
+from mtcnn.stages import STAGES
 from mtcnn.weights import load_nets
 
 if TYPE_CHECKING:
@@ -19,7 +21,27 @@ if TYPE_CHECKING:
 
 def _is_one_array(images: object) -> bool:
     shape: Sequence[int] = getattr(images, "shape", ())
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+    return len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
+
+
+def _copied(image: Any) -> ImageLike:
+    if hasattr(image, "clone"):
+        return image.clone()
+    return image.copy() if hasattr(image, "copy") else image
+
+
+def _setting(name: str) -> Any:
+    def change(self: "Detector", value: Any) -> None:
+        checked: Any = _one_for_each_net(value) if name == "thresholds" else value
+        self.settings = replace(self.settings, **{name: checked})
+
+    return property(lambda self: getattr(self.settings, name), change)
+
+
+def _one_for_each_net(thresholds: Sequence[float]) -> tuple[float, ...]:
+    if not hasattr(thresholds, "__len__") or len(thresholds) != len(STAGES):
+        raise UsageError(f"thresholds needs three values, for PNet, RNet and ONet, not {thresholds!r}")
+    return tuple(thresholds)
 
 
 class Detector:
@@ -30,6 +52,8 @@ class Detector:
     cores that the process may use.
     """
 
+    min_face, factor, thresholds = _setting("min_face"), _setting("factor"), _setting("thresholds")
+
     def __init__(
         self,
         weights: str | os.PathLike[str] | None = None,
@@ -39,12 +63,12 @@ class Detector:
         device: str = "cpu",
         threads: int | None = None,
     ) -> None:
+        if not isinstance(weights, str | os.PathLike | None):
+            raise UsageError(f"the first argument, weights, must be a folder or None, not {weights!r}")
         self.nets = load_nets(weights)
         if thresholds is None:
             thresholds = [net.threshold for net in self.nets]
-        if not hasattr(thresholds, "__len__") or len(thresholds) != len(self.nets):
-            raise UsageError(f"thresholds needs three values, for PNet, RNet and ONet, not {thresholds!r}")
-        self.settings = Settings(min_face, factor, tuple(thresholds))
+        self.settings = Settings(min_face, factor, _one_for_each_net(thresholds))
         check_range("threads", 1 if threads is None else threads, 1, 4096)
         self.threads = int(threads or usable_cores())
         self.packed = [PackedNet(net) for net in self.nets]
@@ -66,7 +90,7 @@ class Detector:
         if isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable) or _is_one_array(images):
             raise UsageError("detect_many takes an iterable of images; give one image to detect")
         # A generator may refill one buffer for every frame, while we are still reading the last.
-        owned = images if isinstance(images, Sequence) else (it.copy() if hasattr(it, "copy") else it for it in images)
+        owned = images if isinstance(images, Sequence) else map(_copied, images)
         if self.on_device:
             return self.on_device.detect_many(thread_map(read_image, owned, self.threads), self.settings)
         return thread_map(self.detect_alone, owned, self.threads)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mtcnn import boxes
-from mtcnn.arrays import Array
+from mtcnn.arrays import Array, as_array
 from mtcnn.detection.cpu import cut_crops
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.kernels.resample import MAX_SIDE
@@ -30,7 +30,7 @@ def crop_faces(image: ImageLike, faces: Detections, size: int = 160, margin: flo
     """
     _check(faces, size)
     check_range("margin", margin, 0, 4)
-    squares = boxes.square(faces.boxes)
+    squares = boxes.square(as_array(faces.boxes).astype(np.float32))
     return cut_crops(read_image(image), boxes.grow(squares, margin * boxes.sizes(squares)), int(size))
 
 

@@ -48,7 +48,7 @@ class MTCNN:
                 f"weights_file must be a folder of this package's weights, not {weights_file}; see mtcnn import"
             )
         _check_choice("stages", stages, list(_NETS_USED))
-        kind, _, index = device.lower().removeprefix("/").removeprefix("device:").partition(":")
+        kind, _, index = str(device or "cpu").lower().removeprefix("/").removeprefix("device:").partition(":")
         _check_choice("device", kind, ["cpu", "gpu", "cuda"])
         self._detector = Detector(
             weights_file, min_face_size, scale_factor, steps_threshold, "cpu" if kind == "cpu" else f"cuda:{index or 0}"
