@@ -9,7 +9,7 @@ from pathlib import Path
 import annotations
 import numpy as np
 import pytest
-from conftest import ENGINES, RUN, contents, spawn
+from conftest import ENGINES, ROOT, RUN, contents, interrupt, spawn
 from PIL import Image
 
 from mtcnn.crops import building
@@ -20,20 +20,6 @@ from mtcnn.recipes import PRESETS
 from mtcnn.training import loop
 from mtcnn.training.checkpoints import load_checkpoint
 from mtcnn.weights import load_net
-
-
-def interrupt(patch, owner, name, at_call):
-    """Ctrl-C at the start of that call. Returns the calls that were made."""
-    real, calls = getattr(owner, name), []
-
-    def interrupted(*arguments):
-        calls.append(arguments)
-        if len(calls) == at_call:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
-    patch.setattr(owner, name, interrupted)
-    return calls
 
 
 def test_finished_steps_are_skipped(trained, mtcnn):
@@ -152,6 +138,20 @@ def test_a_tuned_run_stays_tuned_until_told_otherwise(own_data, mtcnn):
     assert "from random weights" in mtcnn(*train, "--init", "random").err
     assert "from random weights" in mtcnn(*train).err
     assert "tuned_from" not in load_net(RUN / "weights", "pnet").provenance
+
+
+def test_init_may_first_be_given_to_train(own_data, mtcnn):
+    prepare, train = ["prepare", "pnet", "--data", "mine", "--limit", 3], ["train", "pnet", "--max-steps", 1]
+    shutil.copytree(ROOT / "mtcnn/pretrained", "base")
+    assert mtcnn(*prepare, "--init", "bsae").fails("--init", "bsae")
+    assert mtcnn(*prepare).status == mtcnn(*train, "--init", "base").status == 0
+    assert "already done" in mtcnn(*prepare).err
+    assert mtcnn("pipeline", "--limit", 3, "--init", "random").fails("--init was")
+    assert "already done" in mtcnn(*train).err
+    assert mtcnn("pipeline", "--init", RUN / "weights", "--overwrite").fails("its own --init", status=2)
+    assert mtcnn(*train, "--init", RUN / "weights", "--overwrite").status == 0
+    shutil.rmtree("base")
+    assert mtcnn(*train).fails("--init", "base")
 
 
 def test_a_diverging_run_keeps_its_last_good_checkpoint(trained, mtcnn, monkeypatch):

@@ -16,7 +16,7 @@ from mtcnn.crops.store import CropStore, StoreWriter, partial_path
 from mtcnn.datasets.dataset import Dataset, Photo, fingerprint
 from mtcnn.datasets.lists import boxes_around
 from mtcnn.datasets.loading import load_dataset
-from mtcnn.errors import MtcnnError
+from mtcnn.errors import MtcnnError, UsageError
 from mtcnn.pipeline.workfolder import SAMPLE, RunSettings, WorkFolder, is_toy, recipe_inputs, refuse_if_stale
 from mtcnn.recipes import PRESETS
 from mtcnn.stages import Stage
@@ -39,10 +39,13 @@ class PrepareOptions:
 class RunData:
     settings: RunSettings
     datasets: list[Dataset]
+    inherits_init: bool
 
 
 def load_run_data(folder: WorkFolder, given: RunSettings) -> RunData:
     """Complete the settings from the work folder and the defaults, say which data that means, and read it."""
+    if folder.holds(given.init):
+        raise UsageError(f"this run would replace its own --init, {given.init}; use another --workdir")
     default_data = [str(Path("data").absolute())] if Path("data").is_dir() else []
     settings = given.over(folder.remembered()).over(RunSettings(preset="quick", seed=0))
     if settings.data is None:
@@ -63,7 +66,7 @@ def load_run_data(folder: WorkFolder, given: RunSettings) -> RunData:
         datasets = [replace(load_dataset(write_sample(folder.sample)), format=SAMPLE)]
     for dataset in datasets:
         log.info("%s", dataset.summary())
-    return RunData(settings, datasets)
+    return RunData(settings, datasets, given.init is None and settings.init is not None)
 
 
 def prepare(
@@ -78,9 +81,10 @@ def prepare(
     recipe = PRESETS[preset][stage.name].cropping
     recipe = replace(recipe, min_face=options.min_face or recipe.min_face)
     photos = _training_photos(data.datasets, options.limit, seed)
+    start = data.settings.starting_net(stage.name)
+    nets = _mining_nets(stage, folder, options.weights, on_sample=not data.settings.data)
     # PNet has no earlier net to mine with, but the one that it starts from will do.
-    miners = options.weights or (Path(data.settings.init) if data.settings.init and not stage.mined_by else None)
-    nets = _mining_nets(stage, folder, miners, on_sample=not data.settings.data)
+    nets = nets or ([start] if start else [])
     if not any((~photo.ignored & (long_sides(photo.boxes) >= recipe.min_face)).any() for photo in photos):
         raise MtcnnError(
             f"the data has no face of {recipe.min_face:g} pixels or more; see why with mtcnn check, or lower --min-face"
@@ -98,15 +102,18 @@ def prepare(
         _drop_partial_unless(path, inputs)
     elif path.exists():
         with CropStore(path) as store:
-            refuse_if_stale(path, store.manifest["inputs"], inputs)
+            made_with = store.manifest["inputs"]
+        # An --init that came with a later command does not outdate the crops.
+        excused = {stage.name: None} if data.inherits_init and not options.weights else {}
+        refuse_if_stale(path, made_with | excused, inputs | excused)
         log.info("%s is already done; --overwrite makes it again.", path)
-        folder.remember(data.settings)
+        folder.remember(replace(data.settings, init=folder.remembered().init))
         return _report(path, store.manifest) | {"reused": True}
     description = {
         "stage": stage.name,
         "inputs": inputs,
         "recipe": asdict(recipe),
-        "mined_with_own_nets": miners is None,
+        "mined_with_own_nets": options.weights is None,
         "sources": [{"format": it.format, "name": it.source.name, "images": len(it.photos)} for it in data.datasets],
     }
     with StoreWriter(path, stage.crop_size, description) as writer:

@@ -20,7 +20,7 @@ from mtcnn.training.loader import Epochs
 from mtcnn.training.placement import Placement
 from mtcnn.training.ranks import launched_rank, run_on_ranks
 from mtcnn.training.trial import run_trial
-from mtcnn.weights import Net, load_net, load_nets, weights_file
+from mtcnn.weights import Net, load_net, weights_file
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ def _open_store(stage: Stage, folder: WorkFolder) -> CropStore:
 
 
 def _job(stage: Stage, settings: RunSettings, options: TrainOptions, store: CropStore | None) -> Job:
-    init = load_nets(settings.init, [stage.name])[0] if settings.init else None
+    init = settings.starting_net(stage.name)
     schedule: Schedule = PRESETS[settings.preset or "quick"][stage.name].schedule
     lr = options.lr or schedule.lr * (FINE_TUNING_LR_SHARE if init else 1)
     schedule = replace(schedule, batch_size=options.batch_size or schedule.batch_size, lr=lr)

@@ -15,7 +15,6 @@ from mtcnn.pipeline.train import TrainOptions, earlier_options, train
 from mtcnn.pipeline.workfolder import RunSettings, WorkFolder
 from mtcnn.stages import STAGES, Stage
 from mtcnn.training.placement import Placement
-from mtcnn.weights import load_nets
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +24,8 @@ def run_pipeline(
 ) -> dict[str, Any]:
     data = load_run_data(folder, given)
     placement = place()  # A missing engine should show before the crops are cut.
-    if data.settings.init:
-        load_nets(data.settings.init)
+    for name in STAGES:
+        data.settings.starting_net(name)
 
     def run_step(verb: str, stage: Stage, overwrite: bool) -> dict[str, Any]:
         if verb == "prepare":

@@ -10,7 +10,7 @@ from typing import Any
 from mtcnn.errors import MtcnnError, StaleError, check_version, differences
 from mtcnn.files import locked, write_whole
 from mtcnn.recipes import PRESETS, Cropping, Schedule
-from mtcnn.weights import Net, weights_file
+from mtcnn.weights import Net, load_nets, weights_file
 
 FORMAT_VERSION = 1
 SAMPLE = "built-in sample"
@@ -36,6 +36,12 @@ class RunSettings:
             earlier = replace(earlier, images=None, classes=None)  # They described the earlier data.
         return replace(earlier, **{name: value for name, value in asdict(self).items() if value is not None})
 
+    def starting_net(self, stage: str) -> Net | None:
+        try:
+            return load_nets(self.init, [stage])[0] if self.init else None
+        except MtcnnError as error:
+            raise MtcnnError(f"this run's --init cannot be read; give another, or --init random: {error}") from error
+
 
 @dataclass(frozen=True)
 class WorkFolder:
@@ -55,6 +61,9 @@ class WorkFolder:
 
     def has_net(self, stage: str) -> bool:
         return weights_file(self.weights, stage).exists()
+
+    def holds(self, init: str | None) -> bool:
+        return bool(init) and Path(init or "").resolve() == self.weights.resolve()
 
     def store(self, stage: str) -> Path:
         return self.root / "crops" / f"{stage}.lmdb"
@@ -82,6 +91,8 @@ class WorkFolder:
         return settings
 
     def remember(self, settings: RunSettings) -> None:
+        if self.holds(settings.init):  # Training replaces those weights, so they can be a start only once.
+            settings = replace(settings, init=self.remembered().init)
         if settings != self.remembered():
             write_whole(
                 self.root / "run.json",
