@@ -13,8 +13,9 @@ import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.batch.inputs import Source
-from mtcnn.batch.journal import Journal, open_journal
+from mtcnn.batch.journal import Journal
 from mtcnn.batch.outputs import Outputs, save_picture
+from mtcnn.batch.resuming import open_journal
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.detector import Detector
 from mtcnn.errors import MtcnnError, UsageError
