@@ -63,6 +63,19 @@ def damage_bytes(content, rng):
     return bytes(content)
 
 
+def voc(root, data):
+    """With lists of its parts."""
+    for part, names in {"train": list(data)[:-1], "val": list(data)[-1:]}.items():
+        annotations.save(root / f"ImageSets/Main/{part}.txt", [Path(name).stem for name in names])
+    return annotations.voc(root, data)
+
+
+def table(root, data):
+    """With a column that names each row's part."""
+    header, *rows = (path := annotations.table(root, data)).read_text(encoding="utf-8").splitlines()
+    return annotations.save(path, [f"split,{header}", *(f"train,{row}" for row in rows), f"test,{rows[0]}"])
+
+
 def annotation_reader(writer):
     def reader(root):
         entry = writer(root, annotations.BOXES)
@@ -111,7 +124,7 @@ def seanlinx_params(root):
     return [root / "pnet-0016.params"], lambda: [net.encode() for net in seanlinx.import_nets(root)]
 
 
-READERS = {writer.__name__: annotation_reader(writer) for writer in annotations.WRITERS}
+READERS = {writer.__name__: annotation_reader(writer) for writer in (*annotations.WRITERS, voc, table)}
 READERS |= {reader.__name__: reader for reader in (saved_files, seanlinx_params)}
 
 
