@@ -1,6 +1,7 @@
 """Finished work is kept, stale work is named, and interrupted work goes on."""
 
 import json
+import os
 import shutil
 import tempfile
 from dataclasses import replace
@@ -10,10 +11,11 @@ import annotations
 import numpy as np
 import pytest
 from conftest import ENGINES, ROOT, RUN, contents, interrupt, spawn
-from PIL import Image
+from PIL import ExifTags, Image
 
 from mtcnn.crops import building
 from mtcnn.crops.store import CropStore
+from mtcnn.datasets import fingerprints
 from mtcnn.pipeline import whole
 from mtcnn.pipeline.workfolder import WorkFolder
 from mtcnn.recipes import PRESETS
@@ -188,3 +190,32 @@ def test_folders_that_may_not_be_written_or_read():
     assert ended.out.splitlines()[-1] == "[1, 1, 1]", ended.err
     assert ended.err.count("closed: Permission denied") == 2
     assert "Skipped photos/private: Permission denied" in ended.err.replace(f"{root.resolve()}/", "")
+
+
+def test_an_edit_that_keeps_an_images_length_and_date_is_noticed(own_data, mtcnn):
+    def save_turned(orientation):
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        picture.save("mine/3.jpg", exif=exif)
+        os.utime("mine/3.jpg", (0, 0))
+        return os.path.getsize("mine/3.jpg")
+
+    picture = Image.open("mine/3.jpg").copy()
+    length = save_turned(1)
+    assert mtcnn("prepare", "pnet", "--data", "mine").status == 0
+    assert save_turned(3) == length
+    assert mtcnn("prepare", "pnet").fails("data was", "--overwrite")
+    save_turned(1)
+    shutil.copytree("mine", "copy")
+    assert "already done" in mtcnn("prepare", "pnet", "--data", "copy").err
+
+
+def test_unchanged_images_are_read_for_their_checksums_once(own_data, mtcnn, monkeypatch):
+    assert mtcnn("prepare", "pnet", "--data", "mine").status == 0
+    read, cache = [], WorkFolder(RUN).checksums
+    monkeypatch.setattr(
+        fingerprints, "_digest", lambda path, real=fingerprints._digest: read.append(path) or real(path)
+    )
+    assert ("already done" in mtcnn("prepare", "pnet").err, read) == (True, [])
+    cache.write_bytes(cache.read_bytes()[:-5])
+    assert ("already done" in mtcnn("prepare", "pnet").err, len(read)) == (True, 1)

@@ -82,18 +82,6 @@ class Dataset:
         return "; ".join([f"{self.source} ({self.format}): {len(self.photos):,} images, {faces:,} faces", *notes])
 
 
-def fingerprint(photos: list[Photo]) -> str:
-    """Changes with the annotations, or an image's length or permissions, but not when the data set is moved."""
-    total = 0
-    for photo in photos:
-        size = os.path.getsize(photo.path) if os.access(photo.path, os.R_OK) else None
-        facts = (os.path.basename(photo.path), size, photo.boxed, *(photo.listed_size or ()))
-        total = zlib.crc32(ascii(facts).encode(), total)
-        for array in (photo.boxes, photo.landmarks, photo.ignored):
-            total = zlib.crc32(array.tobytes(), total)
-    return f"{total:08x}"
-
-
 def held_out(photos: list[Photo], share: float = 0.04) -> Array:
     """Which photos are kept for validation. It goes by file name, so every stage holds out the same ones."""
     hashes = np.array([zlib.crc32(ascii(os.path.basename(photo.path)).encode()) for photo in photos])

@@ -13,7 +13,8 @@ from mtcnn.boxes import long_sides
 from mtcnn.crops.building import fill_store
 from mtcnn.crops.cutting import Cutter, Miner
 from mtcnn.crops.store import CropStore, StoreWriter, partial_path
-from mtcnn.datasets.dataset import Dataset, Photo, fingerprint
+from mtcnn.datasets.dataset import Dataset, Photo
+from mtcnn.datasets.fingerprints import fingerprint
 from mtcnn.datasets.lists import boxes_around
 from mtcnn.datasets.loading import load_dataset
 from mtcnn.errors import MtcnnError, UsageError
@@ -91,7 +92,7 @@ def prepare(
         )
     inputs = {
         "--limit": options.limit,
-        "data": fingerprint(photos),
+        "data": fingerprint(photos, folder.checksums),
         "--preset": preset,
         "--seed": seed,
         "--min-face": recipe.min_face,

@@ -59,6 +59,10 @@ class WorkFolder:
     def scouts(self) -> Path:
         return self.root / "scouts"
 
+    @property
+    def checksums(self) -> Path:
+        return self.root / ".checksums"
+
     def has_net(self, stage: str) -> bool:
         return weights_file(self.weights, stage).exists()
 
