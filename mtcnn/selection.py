@@ -62,13 +62,20 @@ def batched_nms(
 
     def one_image(image: int) -> Array:
         order = _top(scores[image], ids[image], floor, limit)
-        if not np.isfinite(boxes[image][order]).all():
-            raise MtcnnError("a box holds NaN or infinity")
+        _check_corners(boxes[image][order])
         return suppress_in_order(boxes[image], order, ids[image], iou, of_smaller=False)
 
     if len(scores) > 1 and scores.shape[1] >= 200_000:
         return list(thread_map(one_image, range(len(scores)), usable_cores()))
     return [one_image(image) for image in range(len(scores))]
+
+
+def _check_corners(boxes: Array) -> None:
+    if not np.isfinite(boxes).all():
+        raise MtcnnError("a box holds NaN or infinity")
+    # A net's regression turns the odd box inside out, but most are so only if they were never corners.
+    if np.count_nonzero((boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])) > len(boxes) / 2:
+        raise MtcnnError("most boxes end before they start; give corners x1, y1, x2, y2, not a width and height")
 
 
 def _top(scores: Array, ids: Array, floor: float, limit: int) -> Array:

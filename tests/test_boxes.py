@@ -97,6 +97,7 @@ def test_boxes_of_wild_sizes_are_safe():
     [
         (([[0, 0, np.nan, 1]], [1]), "NaN"),
         (([[0, 0, 1, 1]], [np.nan]), "NaN"),
+        (([[100, 80, 30, 40], [102, 81, 30, 40], [5, 5, 30, 40]], [1, 1, 1]), "not a width and height"),
         (([[0, 0, 1]], [1]), "four corners"),
         (([["a"] * 4], [1]), "numbers"),
         (([[0, 0, 1, 1]], [1], 1.5), "iou"),
