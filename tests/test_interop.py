@@ -11,6 +11,7 @@ from PIL import Image
 from torch.nn import functional
 
 from mtcnn import MTCNN, MtcnnError
+from mtcnn.detection.drawing import POINT_COLOURS
 from mtcnn.stages import STAGES
 from mtcnn.weights import load_nets
 
@@ -139,3 +140,19 @@ def test_the_pypi_class_as_version_1_0_documents_it(astronaut, tmp_path):
     ):
         with pytest.raises(MtcnnError):
             refused()
+
+
+def test_plot_draws_every_result_format_alike(astronaut):
+    from mtcnn.utils.plotting import plot
+
+    finder, image = MTCNN(), astronaut.image
+    for output_type in ("json", "numpy"):
+        sides, corners = (finder.detect_faces(image, box_format=it, output_type=output_type) for it in ("xywh", "xyxy"))
+        drawn = plot(image, sides[:1])
+        x, y = finder.detect_faces(image)[0]["keypoints"]["mouth_right"]
+        assert tuple(drawn[y, x]) == POINT_COLOURS[4]
+        assert np.array_equal(plot(image, sides[0]), drawn)
+        assert np.array_equal(plot(image, corners[:1], input_as_width_height=False), drawn)
+        with pytest.raises(MtcnnError, match="one image"):
+            plot(image, finder.detect_faces([image, image], output_type=output_type))
+    assert np.array_equal(plot(image, []), image)

@@ -2,18 +2,30 @@
 
 from typing import Any
 
+import numpy as np
+
 from mtcnn.arrays import Array
 from mtcnn.detection.detections import Detections
 from mtcnn.detection.drawing import draw_faces
+from mtcnn.errors import MtcnnError
 from mtcnn.images import ImageLike, read_image
 from mtcnn.interop.pypi_mtcnn import KEYPOINTS
 
 
-def plot(image: ImageLike, detections: list[dict[str, Any]]) -> Array:
-    """A copy of the image with the results of `MTCNN.detect_faces`, in its default formats."""
-    faces = []
-    for face in detections:
-        x, y, width, height = face["box"]
-        points = [face["keypoints"][name] for name in KEYPOINTS] if "keypoints" in face else None
-        faces.append({"box": [x, y, x + width, y + height], "score": face["confidence"], "landmarks": points})
+def plot(image: ImageLike, detection: Any, input_as_width_height: bool = True) -> Array:
+    """A copy of the image with one face, or all of that image's faces, from `MTCNN.detect_faces`."""
+    is_one = isinstance(detection, dict) or (isinstance(detection, np.ndarray) and detection.ndim == 1)
+    faces = [_as_json(face, input_as_width_height) for face in ([detection] if is_one else detection)]
     return draw_faces(read_image(image), Detections.from_json(faces))
+
+
+def _as_json(face: Any, has_sides: bool) -> dict[str, Any]:
+    if isinstance(face, dict):
+        box, score = face["box"], face["confidence"]
+        points = [face["keypoints"][name] for name in KEYPOINTS] if "keypoints" in face else None
+    elif np.shape(face) in ((6,), (16,)) and np.asarray(face).dtype.kind in "iuf":
+        box, score, points = face[1:5], face[5], np.reshape(face[6:], (2, -1)).T.tolist()
+    else:
+        raise MtcnnError("plot draws the faces of one image; for a batch, call it with each image and its own result")
+    x, y, third, fourth = box
+    return {"box": [x, y, x + third, y + fourth] if has_sides else box, "score": score, "landmarks": points}
