@@ -210,6 +210,9 @@ def test_a_video_goes_on_after_an_interruption(mtcnn, astronaut, monkeypatch):
 def test_a_video_that_is_cut_short_is_named(mtcnn, astronaut):
     write_clip("clip.avi", astronaut.image, 30)
     assert "cut short" not in mtcnn("detect", "clip.avi").err
+    # It has 11 frames in four seconds, and states 30 a second.
+    uneven = mtcnn("detect", Path(__file__).parent / "samples/variable_rate.mkv")
+    assert (len(uneven.out.splitlines()), "cut short" in uneven.err) == (11, False)
     os.truncate("clip.avi", os.path.getsize("clip.avi") // 3)
     assert "of about 30 frames; it may be cut short" in mtcnn("detect", "clip.avi").err
 

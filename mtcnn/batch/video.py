@@ -32,14 +32,16 @@ class VideoReader:
         self.rate = rate if 0 < (rate := self.capture.get(cv2.CAP_PROP_FPS)) <= 1000 else 25
 
     def __iter__(self) -> Iterator[Array]:
-        frames, stated = 0, self.capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        frames, reached, stated = 0, 0.0, self.capture.get(cv2.CAP_PROP_FRAME_COUNT)
         while (frame := self.capture.read()[1]) is not None:
             frames += 1
+            # At a variable rate the stated count is the duration in frames, so go by the time too.
+            reached = max(reached, frames, self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 * self.rate)
             yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
         if not frames:
             raise UnreadableImageError(f"{self.source.path}: the video has no frame that can be read")
-        # Some containers only estimate their length, so this cannot be an error.
-        if frames < 0.9 * stated - 1:
+        # No error: a whole file looks the same if it was trimmed by an edit list, or has a longer sound track.
+        if reached < 0.9 * stated - 1:
             log.warning("%s ended after %d of about %d frames; it may be cut short.", self.source.path, frames, stated)
 
     def close(self) -> None:
@@ -78,13 +80,23 @@ class LiveWindow:
 
     def __init__(self) -> None:
         self.works = sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+        self.was_visible = False
 
     def show(self, frame: Array) -> bool:
-        """False once the user presses Q or Escape."""
+        """False once the user presses Q or Escape, or closes the window."""
         try:
             if self.works:
                 cv2.imshow("mtcnn", cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
-                return cv2.waitKey(1) & 0xFF not in (ord("q"), 27)
+                return cv2.waitKey(1) & 0xFF not in (ord("q"), ord("Q"), 27) and not self._was_closed()
         except cv2.error:
             self.works = False
         return True
+
+    def _was_closed(self) -> bool:
+        """Some of OpenCV's window systems never report a window as visible."""
+        try:
+            is_visible = cv2.getWindowProperty("mtcnn", cv2.WND_PROP_VISIBLE) >= 1
+        except cv2.error:  # Qt's goes away with its last window.
+            is_visible = False
+        self.was_visible |= is_visible
+        return self.was_visible and not is_visible
