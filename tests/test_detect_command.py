@@ -152,6 +152,32 @@ def test_overwrite_removes_earlier_crops_but_not_files_named_like_them(photos, m
     assert [path.name for path in Path("faces").glob("*.jpg")] == ["1_2019.jpg"]
 
 
+def test_overwrite_removes_earlier_crops_after_the_user_deleted_one(mtcnn, astronaut):
+    Image.fromarray(np.hstack([astronaut.image] * 3)).save("a.jpg")
+    assert mtcnn("detect", "a.jpg", "--crops", "faces", "--json").json["faces"] >= 3
+    Path("faces/a_0.jpg").unlink()
+    assert mtcnn("detect", "a.jpg", "--crops", "faces", "--min-face", 400, "--overwrite").status == 0
+    assert not list(Path("faces").glob("*.jpg"))
+
+
+@pytest.mark.parametrize("by", ["the user", "another run"])
+def test_pictures_changed_during_an_interruption_are_kept(photos, mtcnn, monkeypatch, by):
+    command = ["detect", "in", "--out", "found.jsonl", "--draw", "drawn", "--crops", "faces"]
+    interrupt(monkeypatch, run.Run, "_count", 2)
+    assert mtcnn(*command).status == 130
+    if by == "the user":
+        Path("drawn/a/1.jpg").unlink()
+        Path(changed := "drawn/b/1.jpg").write_bytes(b"edited")
+    else:
+        assert mtcnn("detect", "in", "--crops", "faces", "--crop-size", 64, "--overwrite").status == 0
+        changed = "faces/a/1_0.jpg"
+    content = Path(changed).read_bytes()
+    assert mtcnn(*command).fails(f"{changed} has changed", "--overwrite")
+    assert Path(changed).read_bytes() == content
+    assert mtcnn(*command, "--overwrite").status == 0
+    assert Path(changed).read_bytes() != content
+
+
 def test_the_longest_names(photos, mtcnn):
     shutil.copy("in/a/1.jpg", f"in/{(name := '0' * 251 + '.jpg')}")
     assert mtcnn("detect", "in", "--draw", "drawn").status == 0

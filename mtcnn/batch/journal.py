@@ -1,14 +1,16 @@
 """The lines of a run so far. They become the `--out` file at the end, and let a killed run go on."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 
 class Journal:
-    def __init__(self, path: Path | None, finished: bool = False) -> None:
-        self.path, self.finished = path, finished
+    def __init__(
+        self, path: Path | None, finished: bool = False, before_adding: Callable[[dict[str, Any]], None] | None = None
+    ) -> None:
+        self.path, self.finished, self._before_adding = path, finished, before_adding
         self._file = path.open("ab") if path and not finished else None
 
     def earlier(self) -> Iterator[dict[str, Any]]:
@@ -24,10 +26,16 @@ class Journal:
             if self._file:
                 self._file.truncate(length)
 
-    def add(self, line: str) -> None:
+    def add(self, record: dict[str, Any]) -> None:
         if self._file:
-            self._file.write(f"{line}\n".encode())
+            if self._before_adding:
+                self._before_adding(record)
+            self._file.write(f"{json.dumps(record)}\n".encode())
             self._file.flush()
+
+    def clear(self) -> None:
+        if self._file:
+            self._file.truncate(0)
 
     def close(self) -> None:
         if self._file:

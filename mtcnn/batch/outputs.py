@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,10 @@ from mtcnn.images import SUFFIXES, WRITTEN_FORMATS, encode_image
 
 class Claim(NamedTuple):
     there: list[Path]  # the files that a run could replace
-    earlier_crops: list[Path]
+    crops: list[Path]  # those of them that are named like its crops
+
+    def earlier_crops(self, were_written: Callable[[Path], bool]) -> list[Path]:
+        return list(dict.fromkeys([*_numbered_from_zero(self.crops), *filter(were_written, self.crops)]))
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,13 @@ class Outputs:
                 raise MtcnnError(f"{path} is an input, and would be overwritten; choose another place for the output")
             if not os.path.isfile(path):
                 raise MtcnnError(f"{path} is not a plain file; choose another name")
-        return Claim(there, list(_numbered_from_zero(crops)))
+        return Claim(there, crops)
+
+    def pictures(self, source: Source, record: dict[str, Any]) -> list[Path]:
+        """The files that are finished once this line is written."""
+        faces = range(len(record["faces"]) if self.crops else 0)
+        crops = [self.crop(source, record.get("frame"), face) for face in faces]
+        return [*crops, self.drawing(source)] if self.draw and source.kind == "image" else crops
 
     def has_pictures_of(self, sources: Sequence[Source], records: Iterable[dict[str, Any]]) -> bool:
         """Whether the drawings and crops of an interrupted run are still there."""

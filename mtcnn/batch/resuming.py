@@ -1,6 +1,7 @@
 """Decide whether a run is done, goes on, starts afresh, or would replace something."""
 
 import json
+import logging
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,10 +11,13 @@ from typing import Any
 
 from mtcnn.batch.inputs import Source
 from mtcnn.batch.journal import Journal
+from mtcnn.batch.ledger import Ledger
 from mtcnn.batch.outputs import Claim, Outputs
 from mtcnn.errors import MtcnnError, differences
 from mtcnn.files import locked, write_whole
 from mtcnn.folders import mark_if_new
+
+log = logging.getLogger(__name__)
 
 
 def _stamp(paths: Iterable[str | Path]) -> str:
@@ -64,17 +68,32 @@ def open_journal(
             )
         if not overwrite:  # The pictures of a begun run are its own, but the --out file is still an earlier one's.
             _refuse_to_replace([it for it in claim.there if it == final or not is_begun], _read_note(note), request)
-        goes_on = is_begun and under_way
-        if not goes_on or (outputs.folders and not outputs.has_pictures_of(sources, Journal(partial, True).earlier())):
-            for stale in reversed(claim.earlier_crops):
-                stale.unlink()
-            write_whole(partial, b"")
-            write_whole(begun, json.dumps(request).encode())
-        with closing(Journal(partial)) as journal:
-            yield journal
+        with closing(Ledger(note.with_suffix(".pictures"), outputs, sources)) as ledger:
+            if not (is_begun and under_way and _pictures_are_as_left(partial, ledger, outputs, sources, overwrite)):
+                write_whole(partial, b"")
+                for stale in reversed(claim.earlier_crops(ledger.has)):
+                    stale.unlink()
+                ledger.clear()
+                write_whole(begun, json.dumps(request).encode())
+            with closing(Journal(partial, before_adding=ledger.add)) as journal:
+                yield journal
         write_whole(note, json.dumps(as_left(partial, outputs.claim(sources))).encode())
         partial.replace(final)
         begun.unlink()
+
+
+def _pictures_are_as_left(
+    partial: Path, ledger: Ledger, outputs: Outputs, sources: Sequence[Source], overwrite: bool
+) -> bool:
+    if not outputs.folders:
+        return True
+    done = Journal(partial, finished=True)
+    if (changed := ledger.first_changed(done.earlier())) and not overwrite:
+        raise MtcnnError(f"{changed} has changed since this run was interrupted; add --overwrite to replace it")
+    if changed or not outputs.has_pictures_of(sources, done.earlier()):
+        log.info("Starting afresh, as pictures of the interrupted run are changed or gone.")
+        return False
+    return True
 
 
 def _request(outputs: Outputs, sources: Sequence[Source], settings: dict[str, Any]) -> dict[str, Any]:

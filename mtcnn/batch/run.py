@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -106,7 +105,7 @@ class Run:
                     if isinstance(result, MtcnnError):
                         self._fail(result)
                     else:
-                        journal.add(json.dumps(result))
+                        journal.add(result)
                         self._count(result)
                     bar.update()
         return self.totals
