@@ -156,6 +156,18 @@ def test_init_may_first_be_given_to_train(own_data, mtcnn):
     assert mtcnn(*train).fails("--init", "base")
 
 
+def test_an_init_given_at_a_later_step_is_remembered_and_outdates_nothing(own_data, mtcnn, monkeypatch):
+    assert mtcnn("prepare", "pnet", "--data", "mine", "--limit", 3).status == 0
+    assert mtcnn("train", "pnet", "--max-steps", 30).status == mtcnn("prepare", "rnet", "--limit", 3).status == 0
+    assert "already done" in mtcnn("prepare", "rnet", "--limit", 3, "--init", "shipped").err
+    assert "from --init shipped" in mtcnn("train", "rnet", "--max-steps", 1).err
+    assert mtcnn("pipeline", "--limit", 3, "--init", "shipped").fails("pnet.safetensors", "--init was None")
+    interrupt(monkeypatch, whole, "train", 3)
+    ended = mtcnn("pipeline", "--limit", 3)
+    assert (ended.status, ended.err.count("already done")) == (130, 4)
+    assert "Keeping the pnet that was trained without --init" in ended.err
+
+
 def test_a_diverging_run_keeps_its_last_good_checkpoint(trained, mtcnn, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "learning_rate", lambda peak, step, steps: peak if step < 5 else np.nan)

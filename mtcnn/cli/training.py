@@ -66,6 +66,7 @@ def run_prepare(args: Namespace) -> Report:
     with folder.locked():
         data = load_run_data(folder, _run_settings(args))
         result = prepare_scouted(STAGES[args.stage], folder, data, _prepare_options(args), choose_placement)
+        folder.remember(data.settings)  # Crops that were already done must not lose a new --init.
     return Report(result, partly_failed=_skipped_images(result))
 
 

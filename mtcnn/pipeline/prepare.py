@@ -48,7 +48,8 @@ def load_run_data(folder: WorkFolder, given: RunSettings) -> RunData:
     if folder.holds(given.init):
         raise UsageError(f"this run would replace its own --init, {given.init}; use another --workdir")
     default_data = [str(Path("data").absolute())] if Path("data").is_dir() else []
-    settings = given.over(folder.remembered()).over(RunSettings(preset="quick", seed=0))
+    remembered = folder.remembered()
+    settings = given.over(remembered).over(RunSettings(preset="quick", seed=0))
     if settings.data is None:
         settings = replace(settings, data=default_data)
     elif not settings.data and default_data and given.data is None:
@@ -67,7 +68,7 @@ def load_run_data(folder: WorkFolder, given: RunSettings) -> RunData:
         datasets = [replace(load_dataset(write_sample(folder.sample)), format=SAMPLE)]
     for dataset in datasets:
         log.info("%s", dataset.summary())
-    return RunData(settings, datasets, given.init is None and settings.init is not None)
+    return RunData(settings, datasets, remembered.init is not None and given.init in (None, remembered.init))
 
 
 def prepare(

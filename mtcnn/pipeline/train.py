@@ -61,7 +61,12 @@ def train(
     start = _resumable(checkpoint, inputs, options.overwrite)
     if weights.exists() and not (options.overwrite or start):
         net = load_net(folder.weights, stage.name)
-        refuse_if_stale(weights, net.provenance.get("inputs", {}), inputs)
+        made_with = net.provenance.get("inputs", {})
+        # Starting or ceasing to fine-tune at a later step does not outdate this net.
+        if given.init is None and made_with and bool(made_with.get("--init")) != bool(job.init):
+            log.warning("Keeping the %s that was trained %s --init.", stage.name, "without" if job.init else "with")
+            inputs["--init"] = made_with.get("--init")
+        refuse_if_stale(weights, made_with, inputs)
         log.info("%s is already done; --overwrite trains it again.", weights)
         return _report(folder, net)
     placement = place()

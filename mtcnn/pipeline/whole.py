@@ -33,7 +33,7 @@ def run_pipeline(
         schedule = TrainOptions(overwrite=True) if overwrite else earlier_options(stage, folder)
         if flags := " ".join(f"{flag} {value}" for flag, value in schedule.flags.items() if value):
             log.warning("Keeping the %s that was started with %s.", stage.name, flags)
-        return train(stage, folder, data.settings, schedule, lambda: placement)
+        return train(stage, folder, replace(data.settings, init=given.init), schedule, lambda: placement)
 
     # A note of the steps that this overwrite has done, so that the same command goes on after a kill.
     note = folder.root / "overwritten.json"
