@@ -204,61 +204,6 @@ def test_boxes_outside_their_image_teach_nothing(mtcnn):
     assert (prepared.status, json.loads(prepared.out)["unreadable"]) == (1, 1)
 
 
-@pytest.mark.parametrize("layout", ["yaml lists", "darknet", "voc"])
-def test_listed_parts_stay_apart(tmp_path, layout):
-    (formats.voc if layout == "voc" else formats.yolo_bare)(tmp_path, BOXES)
-    home, line = {
-        "yaml lists": ("lists", "/content/images/train/{}.jpg"),
-        "darknet": ("", "data/images/train/{}.jpg"),
-        "voc": ("ImageSets/Main", "{}"),
-    }[layout]
-    for part, name in {"train": "a 1", "test": "ü"}.items():
-        save(tmp_path / home / f"{part}.txt", [line.format(name)])
-    if layout == "yaml lists":
-        save(tmp_path / "data.yaml", ["train: lists/train.txt", "test: lists/test.txt", "names: [face]"])
-    assert [
-        [len(photo.boxes) for photo in load_dataset(tmp_path, split=split).photos] for split in ("train", "val")
-    ] == [[2], [1]]
-
-
-def faces_by_part(path, **options):
-    return [[len(photo.boxes) for photo in load_dataset(path, split=it, **options).photos] for it in ("train", "val")]
-
-
-@pytest.mark.parametrize(
-    "names", [("trainset", "testset"), ("TrainImages", "ValImages"), ("wild_train", "wild_test"), ("face_train", "x")]
-)
-def test_folders_named_for_their_part(tmp_path, names):
-    for name, image in zip(names, ("a 1.jpg", "ü.jpg"), strict=True):
-        formats.voc(tmp_path / name, {image: BOXES[image]})
-    assert faces_by_part(tmp_path) == [[2], [1]]
-
-
-@pytest.mark.parametrize("lists", ["VOC2007/ImageSets/Main/{}.txt", "{}_list.txt"])
-def test_voc_lists_in_any_case_and_with_folders(tmp_path, lists):
-    for camera, part, image in (("cam1", "Train", "a 1.jpg"), ("cam2", "Validation", "ü.jpg")):
-        formats.voc(made := tmp_path / camera, {"0.jpg": BOXES[image]})
-        for kind in ("Annotations", "JPEGImages"):
-            shutil.move(made / kind, tmp_path / "VOC2007" / kind / camera)
-        save(tmp_path / lists.format(part), [f"{camera}/0"])
-    assert faces_by_part(tmp_path) == [[2], [1]]
-
-
-def test_a_table_with_parts_and_an_oddly_named_label_column(tmp_path):
-    images(tmp_path, ["a.jpg", "b.jpg"])
-    rows = ["a.jpg,face,1,1,9,9,Train", "a.jpg,car,1,1,9,9,Train", *["b.jpg,face,1,1,9,9,test"] * 2]
-    assert faces_by_part(save(tmp_path / "f.csv", ["image,name,x,y,w,h,split", *rows])) == [[1], [2]]
-
-
-def test_a_yolo_part_keeps_its_class_names_and_ignores_previews(tmp_path):
-    for folder in ("images", "preview"):
-        images(tmp_path / "test" / folder, ["a.jpg"])
-    save(tmp_path / "test/labels/a.txt", ["1 0.5 0.5 0.2 0.4"])
-    save(tmp_path / "data.yaml", ["test: test/images", "names: [face, person]"])
-    assert faces_by_part(tmp_path / "test") == [[0], [0]]
-    assert faces_by_part(tmp_path / "test", classes=["person"]) == [[1], [1]]
-
-
 def test_labels_in_two_formats(tmp_path):
     formats.voc(tmp_path, {"a 1.jpg": BOXES["a 1.jpg"]})
     images(tmp_path / "JPEGImages", ["b.jpg"])
@@ -266,6 +211,7 @@ def test_labels_in_two_formats(tmp_path):
     with pytest.raises(MtcnnError, match="mixes two formats"):
         load_dataset(tmp_path)
     save(tmp_path / "JPEGImages/a 1.txt", ["0 0.5 0.5 0.2 0.4"])
+    save(tmp_path / "cascade.xml", ["<opencv_storage/>"])
     assert load_dataset(tmp_path).format == "YOLO"
 
 

@@ -206,6 +206,9 @@ def build_parser() -> Parser:
 
     evaluate = command("evaluate", "score weights, or any detector's detections, on a data set")
     _data(evaluate, required=True)
+    evaluate.add_argument(
+        "--split", choices=["val", "test"], default="val", help="the part to score (default: val, or else test)"
+    )
     scored = evaluate.add_mutually_exclusive_group()
     scored.add_argument(
         "--detections", type=_path, metavar="FILE.jsonl", help="score this file, in the format of detect --out"
@@ -219,6 +222,7 @@ def build_parser() -> Parser:
 
     check = command("check", "describe a data set or a crop store, and draw a contact sheet")
     _data(check, required=True)
+    check.add_argument("--split", choices=["train", "val", "test"], default="train", help="default: %(default)s")
     check.add_argument("--sheet", type=_path, default=USUAL_SHEET, metavar="FILE", help="default: %(default)s")
     check.add_argument("--overwrite", action="store_true", help="replace a --sheet that exists")
 

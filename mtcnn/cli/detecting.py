@@ -64,7 +64,7 @@ def run_evaluate(args: Namespace) -> Report:
     for folder in filter(None, (args.report, args.submission)):
         if folder.exists() and any(folder.iterdir()) and not args.overwrite:
             raise MtcnnError(f"{folder} is not empty; add --overwrite, or choose another folder")
-    dataset = load_dataset(args.data[0], args.images, args.classes or (), split="val")
+    dataset = load_dataset(args.data[0], args.images, args.classes or (), args.split)
     if args.submission:
         check_has_layout(dataset)
     if args.detections:
@@ -73,6 +73,7 @@ def run_evaluate(args: Namespace) -> Report:
         evaluation = evaluate_file(dataset, args.detections)
     else:
         evaluation = evaluate_detector(dataset, _detector(args), Workers(args.workers, args.scheduler))
+    evaluation.result["settings"]["split"] = args.split
     mark_if_new([folder for folder in (args.report, args.submission) if folder])
     if args.report:
         write_new(args.report, evaluation.report_files(), overwrite=True)

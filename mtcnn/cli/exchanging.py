@@ -24,7 +24,7 @@ def run_check(args: Namespace) -> Report:
             raise UsageError("check takes a crop store alone")
         result, sheet = inspect_store(args.data[0])
     else:
-        datasets = [load_dataset(path, args.images, args.classes or ()) for path in args.data]
+        datasets = [load_dataset(path, args.images, args.classes or (), args.split) for path in args.data]
         if args.sheet.exists() and any(args.sheet.samefile(photo.path) for it in datasets for photo in it.photos):
             raise UsageError(f"{args.sheet} is one of the data's images; choose another --sheet")
         result, sheet = inspect_datasets(datasets)

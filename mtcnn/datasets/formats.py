@@ -9,11 +9,12 @@ import numpy as np
 
 from mtcnn.datasets import json_formats, lists, table, voc, wider, yolo
 from mtcnn.datasets.listing import Listing
-from mtcnn.datasets.splits import in_split, part_of
+from mtcnn.datasets.split_lists import files_of_split
+from mtcnn.datasets.splits import choose_part, part_of, parts_by_folder, through_part_links
 from mtcnn.datasets.text import is_number, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError
 from mtcnn.folders import files_under
-from mtcnn.images import images_under
+from mtcnn.images import SUFFIXES, images_under
 
 READERS: dict[str, Callable[[Path], Listing]] = {
     "WIDER": wider.read_text_list,
@@ -30,6 +31,7 @@ READERS: dict[str, Callable[[Path], Listing]] = {
 NO_FACES = "images without faces"
 _BY_SUFFIX = {".mat": "WIDER .mat", ".jsonl": "detections", ".csv": "CSV", ".tsv": "CSV"}
 _ANNOTATION_SUFFIXES = {*_BY_SUFFIX, ".txt", ".json", ".yaml", ".yml", ".xml", ".xlsx", ".lst"}
+_DATA_SUFFIXES = {*_ANNOTATION_SUFFIXES, *SUFFIXES}
 _NOT_ANNOTATIONS = ("readme", "license", "licence", "classes", "notes", "sources", "credits")
 _CELEBA_FILES = ("list_landmarks_celeba.txt", "list_landmarks_align_celeba.txt", "list_bbox_celeba.txt")
 _PEEK = 1 << 16
@@ -42,7 +44,7 @@ def recognise(path: Path, split: str, image_folder: Path | None = None) -> tuple
     if path.suffix.lower() in (".yaml", ".yml"):
         return "YOLO", path, yolo.read_yolo(path, split, image_folder)
     if path.suffix.lower() == ".xml":
-        return "VOC", path, voc.read_voc(path, [path], split)
+        return "VOC", path, voc.read_voc(path, [path])
     name = _format_of_file(path)
     return name, path, table.read_table(path, split) if name == "CSV" else READERS[name](path)
 
@@ -77,9 +79,8 @@ def _format_of_file(path: Path) -> str:
             return "MTFL" if all(word in ("0", "1", "2", "3", "4", "5") for word in words[10:]) else "CUHK"
         if len(words) % 4 == 0 and any(lists.split_name(line)[1].text for line in lines):
             return "Seanlinx"
-    raise line_error(
-        path, lines[0], "a known format (for YOLO give the folder; move other files out of a folder of negatives)"
-    )
+    advice = "for YOLO or a list of names give the data set's folder; move other files out of a folder of negatives"
+    raise line_error(path, lines[0], f"a known format ({advice})")
 
 
 def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[str, Path, Listing]:
@@ -89,29 +90,32 @@ def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[s
         if any(folds.glob("*ellipseList.txt")):
             return "FDDB", folds, lists.read_fddb(folds)
     entries = [it for it in folder.iterdir() if not it.name.lower().startswith((".", "__macosx", "readme", "licen"))]
+    entries = [it for it in entries if it.suffix.lower() in _DATA_SUFFIXES or it.is_dir()]
     if len(entries) == 1 and entries[0].is_dir() and not part_of(entries[0].name):
         return _from_folder(entries[0], split, image_folder)  # Such as data/, holding one data set.
     files = _annotation_files(folder)
-    if settings := [
-        file
-        for file in files
-        if file.parent == folder and file.suffix.lower() in (".yaml", ".yml") and "names" in read_text(file, _PEEK)
-    ]:
+    described = [it for it in files if it.suffix.lower() in (".yaml", ".yml") and "names" in read_text(it, _PEEK)]
+    if settings := [file for file in described if file.parent == folder]:
         return recognise(min(settings, key=lambda file: file.stem != "data"), split, image_folder)
     xml = [file for file in files if file.suffix.lower() == ".xml"]
     texts = {file.stem for file in files if file.suffix == ".txt"}
     images = images_under(image_folder or folder) if texts or not xml else []
     names = {name for image in images for name in (os.path.basename(image), Path(image).stem)}
     in_voc, in_yolo = {file.stem for file in xml}, texts & names
+    if in_yolo - in_voc:
+        in_voc = {file.stem for file in xml if voc.is_voc(file)}
     if in_voc - in_yolo and in_yolo - in_voc:
         raise MtcnnError(
             f"{folder} mixes two formats: {min(in_voc - in_yolo)}.xml is VOC and {min(in_yolo - in_voc)}.txt is YOLO; "
             "save all the labels in one"
         )
     if in_yolo - in_voc:
+        rows = [file for file in files if file.suffix == ".txt" and file.stem in in_yolo] if described else []
+        if inner := _inner_data_set(folder, described, rows):
+            return _from_folder(inner, split, image_folder)
         return "YOLO", folder, yolo.read_yolo(folder, split, image_folder)
     if xml:
-        return "VOC", folder, voc.read_voc(folder, in_split(xml, folder, split), split)
+        return "VOC", folder, voc.read_voc(folder, files_of_split(through_part_links(xml, folder), folder, split))
     if files:
         return recognise(_only_candidate(folder, _annotation_files(folder, results=False) or files, split), split)
     if not (images := images_under(image_folder or folder, results=False)):
@@ -122,6 +126,14 @@ def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[s
             "give the data set's folder, or move this one if it shows no faces"
         )
     return NO_FACES, folder, Listing(images, np.empty(0, int), np.empty((0, 4)))
+
+
+def _inner_data_set(folder: Path, settings: list[Path], labels: list[Path]) -> Path | None:
+    """The subfolder whose own data.yaml gives the parts and classes of these labels."""
+    homes = [home for home in sorted({it.parent for it in settings}) if any(home in it.parents for it in labels)]
+    if homes and not all(homes[0] in it.parents for it in labels):
+        raise MtcnnError(f"{folder} holds more than one data set, such as {homes[0]}; give --data for each")
+    return homes[0] if homes else None
 
 
 def _labels_nearby(folder: Path, images: list[str], names: set[str]) -> Path | None:
@@ -154,7 +166,9 @@ def _celeba_file(folder: Path) -> Path | None:
 
 
 def _only_candidate(folder: Path, files: list[Path], split: str) -> Path:
-    candidates = in_split(files, folder, split, by_file_name=True)
+    named = zip(parts_by_folder(files, folder), files, strict=True)
+    parts = [part or part_of(file.name, anywhere=True) for part, file in named]
+    candidates = choose_part(files, parts, folder, split, "files")
     if len(candidates) == 1:
         return candidates[0]
     shown = ", ".join(str(file.relative_to(folder)) for file in candidates[:8])

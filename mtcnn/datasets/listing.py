@@ -33,6 +33,7 @@ class Listing:
     relative: bool = False  # coordinates are fractions of the image's size
     listed_sizes: Array | None = None  # (len(names), 2) width and height, where the file states them
     given_as: Literal["corners", "sizes"] | None = None  # how the file wrote its boxes, if that can be mixed up
+    is_one_part: bool = False  # the reader has already left out the other parts
     lines: Sequence[Line] | None = None
     notes: Counter[str] = field(default_factory=Counter)
 

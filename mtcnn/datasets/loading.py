@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from mtcnn.datasets.dataset import Dataset, Photo
 from mtcnn.datasets.formats import recognise
 from mtcnn.datasets.listing import Listing, face_rows
 from mtcnn.datasets.locating import locate, within_copy
+from mtcnn.datasets.splits import choose_part, has_both_kinds, part_of, parts_by_folder
 from mtcnn.datasets.text import MAX_NUMBER
 from mtcnn.errors import MtcnnError
 from mtcnn.images import UnreadableImageError, image_header
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] = (), split: str = "train") -> Dataset:
-    """Read a data set's folder or annotation file. `split` picks between a folder's `train` and `val` parts."""
+    """Read a data set's folder or annotation file. `split` picks its `train`, `val` or `test` part."""
     for given in filter(None, (path, images)):
         if not given.exists():
             raise MtcnnError(f"{given} does not exist; check the path")
@@ -53,7 +55,19 @@ def load_dataset(path: Path, images: Path | None = None, classes: Sequence[str] 
     is_face = np.ones(len(listing.boxes), bool)
     if listing.labels is not None:
         is_face = face_rows(source, listing.labels, classes, listing.declared)
-    return _assemble(name, source, listing, paths, is_face)
+    is_one_part = listing.is_one_part or part_of(source.name, anywhere=source.is_file())
+    dataset = _assemble(name, source, listing, paths if is_one_part else _in_folders_of(split, source, paths), is_face)
+    return replace(dataset, absent=paths.count(None))
+
+
+def _in_folders_of(split: str, source: Path, paths: list[str | None]) -> list[str | None]:
+    """One file may label both a train and a val folder."""
+    present = list(filter(None, paths))
+    parts = parts_by_folder(present, os.path.commonpath(list(set(map(os.path.dirname, present)))))
+    if not has_both_kinds(parts):
+        return paths
+    chosen = set(choose_part(present, parts, source, split, "images"))
+    return [path if path in chosen else None for path in paths]
 
 
 def check_convention(source: Path, listing: Listing, paths: list[str | None]) -> None:
@@ -113,7 +127,7 @@ def _assemble(name: str, source: Path, listing: Listing, paths: list[str | None]
         for path, start, end in zip(present, ends, ends[1:], strict=False)
     ]
     dropped = listing.notes + Counter({reason: int(found.sum()) for reason, found in reasons.items()})
-    return Dataset(name, source, photos, paths.count(None), dropped)
+    return Dataset(name, source, photos, dropped=dropped)
 
 
 def _by_viewers_side(landmarks: Array) -> Array:

@@ -4,7 +4,7 @@ import itertools
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mtcnn.errors import MtcnnError
@@ -34,12 +34,8 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
         return found
     spelt = {_key(name): path for name, path in zip(names, found, strict=True) if path}
     found = [path or spelt.get(_key(name)) for name, path in zip(names, found, strict=True)]
-    by_name: dict[str, list[str]] = defaultdict(list)
     roots = [home] if any(found) and home not in (Path.cwd(), *searched[0].parents) else searched
-    for path in {path for root in roots for path in images_under(root)} - set(found):
-        name = _key(as_utf8(os.path.basename(path)))
-        by_name[name].append(path)
-        by_name[name.rpartition(".")[0]].append(path)
+    by_name = _by_name({path for root in roots for path in images_under(root)} - set(found))
     if not by_name:
         return found
     guesses = {_key(name): _by_ending(name, by_name) for name, path in zip(names, found, strict=True) if path is None}
@@ -53,6 +49,27 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
             rivals = " and ".join([name for name in winners if winners[name] == path][:2])
             raise MtcnnError(f"both {rivals} could be {path}; restore the folders, or correct the names")
     return [path or winners.get(_key(name)) for name, path in zip(names, found, strict=True)]
+
+
+def named_among(names: Sequence[str], paths: Sequence[str]) -> list[str | None]:
+    """The one of `paths` that each name means, by the end of its path and whatever its suffix, or None."""
+    by_name, found = _by_name(paths), []
+    for name in (name.replace("\\", "/") for name in names):
+        is_whole = _key(name.rpartition("/")[2]) in by_name
+        spelt = name if is_whole else os.path.splitext(name)[0]
+        rivals = by_name.get(_key(spelt.rpartition("/")[2]), ())
+        found.append(rivals[0] if len(rivals) == 1 else _by_ending(spelt, by_name, "write its folders too")[0])
+    return found
+
+
+def _by_name(paths: Iterable[str]) -> dict[str, list[str]]:
+    """Under each file's name, with and without its suffix."""
+    by_name: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        name = _key(as_utf8(os.path.basename(path)))
+        by_name[name].append(path)
+        by_name[name.rpartition(".")[0]].append(path)
+    return by_name
 
 
 def within_copy(source: Path, paths: list[str | None]) -> list[str | None]:
@@ -83,11 +100,13 @@ def shared_ending(a: str, b: str) -> int:
     return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
-def _by_ending(name: str, by_name: dict[str, list[str]]) -> tuple[str | None, int]:
+def _by_ending(
+    name: str, by_name: dict[str, list[str]], advice: str = "say where the images are with --images"
+) -> tuple[str | None, int]:
     folder, _, last = name.rpartition("/")
     ranked = sorted(
         ((shared_ending(folder, os.path.dirname(it)), it) for it in by_name.get(_key(last), ())), reverse=True
     )
     if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
-        raise MtcnnError(f"{name} could be {ranked[1][1]} or {ranked[0][1]}; say where the images are with --images")
+        raise MtcnnError(f"{name} could be {ranked[1][1]} or {ranked[0][1]}; {advice}")
     return (ranked[0][1], ranked[0][0]) if ranked else (None, 0)

@@ -3,8 +3,8 @@
 import logging
 import os
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,16 +16,20 @@ Name = TypeVar("Name", str, Path)
 Item = TypeVar("Item")
 
 # What each part may be called, in order of preference.
-PART_NAMES = {"train": ("train", "training", "trainval"), "val": ("val", "valid", "validation", "test", "testing")}
-_PARTS = [name for names in PART_NAMES.values() for name in names]
+PART_NAMES = {
+    "train": ("train", "training", "trainval"),
+    "val": ("val", "valid", "validation", "dev", "eval", "evaluation", "holdout", "test", "testing"),
+    "test": ("test", "testing"),
+}
+_PARTS = (*PART_NAMES["train"], *PART_NAMES["val"])
 # A folder is a part if its name has only these beside the part's: train2017 is one, train_station is not.
 _FILLERS = {"images", "image", "imgs", "img", "labels", "annotations", "data", "wider", "obj", "faces", "face", ""}
 
 
 def _words(name: str) -> set[str]:
-    """TrainImages, trainset and train_set all hold the word train."""
+    """TrainImages, traindata and train_set all hold the word train."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("train val", "trainval")
-    return {word.removesuffix("set") for word in re.findall(r"[a-z]+", spaced)}
+    return {re.sub("(data|images|imgs)?(set)?$", "", word) for word in re.findall(r"[a-z]+", spaced)}
 
 
 def part_of(name: str, anywhere: bool = False) -> str | None:
@@ -33,25 +37,52 @@ def part_of(name: str, anywhere: bool = False) -> str | None:
     return next((part for part in _PARTS if part in words and (anywhere or words - _FILLERS == {part})), None)
 
 
-def _parts_of_folders(names: set[str]) -> dict[str, str | None]:
-    """Any other name is a part's if it has a twin, as wild_train has in wild_test."""
-    claims = {name: (frozenset(_words(name) - {*_PARTS}), part_of(name, anywhere=True)) for name in names}
+def has_both_kinds(parts: Iterable[str | None]) -> bool:
+    """Whether there is a part to train on and one to hold out."""
+    return len({part in PART_NAMES["train"] for part in set(parts) if part}) == 2
+
+
+def _parts_of_siblings(names: set[str]) -> dict[str, str | None]:
+    """Any other name is a part's if it has a twin, as wild_train has in wild_test, or if all beside it are alike."""
+    loose = {name: part_of(name, anywhere=True) for name in names}
+    if all(loose.values()) and has_both_kinds(loose.values()):
+        return loose
+    claims = {name: (frozenset(_words(name) - {*_PARTS}), part) for name, part in loose.items()}
     twins = Counter(rest for rest, part in set(claims.values()) if part)
     return {name: part if twins[rest] > 1 else part_of(name) for name, (rest, part) in claims.items()}
 
 
-def in_split(paths: Sequence[Name], root: Path, split: str, by_file_name: bool = False) -> list[Name]:
-    """Those of `paths` below `root` that are named for the split; if none is, those that are named for no part."""
-    places = [os.path.split(str(path)[len(str(root)) :]) for path in paths]
-    routes = {folder: folder.split(os.sep) for folder in {folder for folder, _ in places}}
-    named = _parts_of_folders({name for route in routes.values() for name in route})
-    folders = {folder: next(filter(None, map(named.get, route)), None) for folder, route in routes.items()}
-    parts = [folders[folder] or (part_of(name, anywhere=True) if by_file_name else None) for folder, name in places]
-    return choose_part(paths, parts, root, split, "files")
+def parts_by_folder(paths: Sequence[Name], root: Path | str) -> list[str | None]:
+    """The part that each path's folders below `root` are named for. Whatever lies in a held-out folder is held out."""
+    folders = [os.path.dirname(str(path)[len(str(root)) :]) for path in paths]
+    routes, siblings = {folder: tuple(folder.split(os.sep)) for folder in set(folders)}, defaultdict(set)
+    for route in routes.values():
+        for depth, name in enumerate(route):
+            siblings[route[:depth]].add(name)
+    named = {parent: _parts_of_siblings(names) for parent, names in siblings.items()}
+
+    def part(route: tuple[str, ...]) -> str | None:
+        found = filter(None, (named[route[:depth]][name] for depth, name in enumerate(route)))
+        return min(found, key=PART_NAMES["train"].__contains__, default=None)
+
+    parts = {folder: part(route) for folder, route in routes.items()}
+    return [parts[folder] for folder in folders]
+
+
+def through_part_links(paths: list[Name], root: Path) -> list[Name]:
+    """A folder is walked once, perhaps under its own name; a link to it called train or val says more."""
+    folders = sorted([*root.glob("*/"), *root.glob("*/*/")])
+    targets = {it: it.resolve() for it in folders if it.is_symlink() and part_of(it.name)}
+    for link, target in targets.items():
+        if target.is_relative_to(home := root.resolve()) and not any(map(part_of, target.relative_to(home).parts)):
+            old, new = (os.path.join(it, "") for it in (root / target.relative_to(home), link))
+            paths = [type(it)(new + str(it)[len(old) :]) if str(it).startswith(old) else it for it in paths]
+    return paths
 
 
 def choose_part(items: Sequence[Item], parts: Sequence[str | None], source: Path, split: str, unit: str) -> list[Item]:
-    for wanted in (*PART_NAMES[split], None):
+    """Those named for the split. Items of no part may be trained on, but are scored only if there are no parts."""
+    for wanted in (*PART_NAMES[split], *([None] if split == "train" or not any(parts) else [])):
         if chosen := [item for item, part in zip(items, parts, strict=True) if part == wanted]:
             if left := len(items) - len(chosen):
                 log.info("%s: reading the %s part, and leaving out %d %s.", source, wanted or "unnamed", left, unit)
@@ -62,14 +93,5 @@ def choose_part(items: Sequence[Item], parts: Sequence[str | None], source: Path
 
 
 def no_such_part(source: Path, split: str) -> MtcnnError:
-    names = "train" if split == "train" else "val or test"
+    names = "val or test" if split == "val" else split
     return MtcnnError(f"{source} has no {names} part; to use another, give that part's own folder or file")
-
-
-def split_list(folder: Path, split: str) -> Path | None:
-    """The split's list of names, such as train.txt, if the folder has such lists."""
-    stems = {path.stem.lower().removeprefix("autosplit_").removesuffix("_list"): path for path in folder.glob("*.txt")}
-    lists = {name: stems[name] for name in _PARTS if name in stems}
-    if lists and not lists.keys() & set(PART_NAMES[split]):
-        raise no_such_part(folder, split)
-    return next((lists[name] for name in PART_NAMES[split] if name in lists), None)

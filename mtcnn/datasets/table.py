@@ -72,9 +72,8 @@ def read_table(path: Path, split: str) -> Listing:
     except csv.Error as error:
         raise MtcnnError(f"{path}, line {skipped + reader.line_num}: {error}; check its quotes") from error
 
-    if (part := _columns(header, _PART)) and len(spellings := {row[part[0]] for row in rows}) > 1:
-        parts = {spelling: part_of(spelling) for spelling in spellings}
-        kept = choose_part(range(len(rows)), [parts[row[part[0]]] for row in rows], path, split, "rows")
+    if parts := _parts(path, header, rows):
+        kept = choose_part(range(len(rows)), parts, path, split, "rows")
         rows, numbers = [rows[at] for at in kept], [numbers[at] for at in kept]
 
     def values(columns: list[int]) -> Array:
@@ -86,7 +85,7 @@ def read_table(path: Path, split: str) -> Listing:
     listing = Listing(names, owners[filled], boxes[filled] if corners else from_sizes(boxes[filled]))
     listing.lines = [Line(number, "") for number in itertools.compress(numbers, filled)]
     listing.relative = bool(filled.any() and (np.abs(boxes[filled]) <= 1.01).all() and (boxes[filled] % 1).any())
-    listing.given_as = "corners" if corners else "sizes"
+    listing.given_as, listing.is_one_part = "corners" if corners else "sizes", bool(parts)
     if listing.relative and header[box_columns[0]] == "x":
         raise MtcnnError(
             f"{path}, line {skipped}: as fractions, x and y may be a corner or a centre; give xmin,ymin,w,h"
@@ -104,6 +103,22 @@ def read_table(path: Path, split: str) -> Listing:
             listing.listed_sizes = np.zeros((len(names), 2))
             listing.listed_sizes[owners] = listed
     return listing
+
+
+def _parts(path: Path, header: list[str], rows: list[list[str]]) -> list[str | None]:
+    """Each row's part, if a column tells several: by its name, or else by holding nothing but parts' names."""
+    named, spread = _columns(header, _PART), rows[:: len(rows) // 1000 + 1]
+    likely = [at for at in range(len(header)) if all(map(part_of, {row[at] for row in spread}))]
+    for at in named or [at for at in likely if at not in _columns(header, _IMAGE)]:
+        parts = {spelling: part_of(spelling) for spelling in {row[at] for row in rows}}
+        if len(parts) > 1 and any(parts.values()):
+            return [parts[row[at]] for row in rows]
+        if len(parts) > 1 and header[at] in ("split", "partition"):
+            raise MtcnnError(
+                f"{path}: its {header[at]} column holds {', '.join(sorted(parts)[:5])}; "
+                "write train, val or test there, or rename the column"
+            )
+    return []
 
 
 def _label_column(header: list[str], rows: list[list[str]]) -> list[int]:

@@ -1,8 +1,6 @@
 """Pascal VOC: an XML file for each image."""
 
 import os
-from collections import defaultdict
-from functools import cache
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import TreeBuilder
@@ -11,17 +9,14 @@ from xml.parsers import expat
 import numpy as np
 
 from mtcnn.datasets.listing import Listing
-from mtcnn.datasets.locating import as_utf8, shared_ending
-from mtcnn.datasets.splits import split_list
-from mtcnn.datasets.text import read_lines
+from mtcnn.datasets.locating import as_utf8
 from mtcnn.errors import MtcnnError
 from mtcnn.images import images_under
 
 MAX_XML_BYTES = 16 << 20
 
 
-def read_voc(source: Path, files: list[Path], split: str) -> Listing:
-    files = _listed(source, files, split)
+def read_voc(source: Path, files: list[Path]) -> Listing:
     folder = source if source.is_dir() else source.parent
     homes = [folder, *(folder.parent / name for name in ("JPEGImages", "images"))]
     nearby = next(filter(None, map(images_under, homes)), [])
@@ -56,31 +51,13 @@ def read_voc(source: Path, files: list[Path], split: str) -> Listing:
         folders=folders,
         listed_sizes=np.array(sizes),
         given_as="corners",
+        is_one_part=True,
     )
 
 
-def _listed(source: Path, files: list[Path], split: str) -> list[Path]:
-    """Those of `files` that the nearest list above them, if there is one, names for the split."""
-
-    @cache
-    def nearest_list(folder: Path) -> Path | None:
-        if not folder.is_relative_to(source):
-            return None
-        found = split_list(folder / "ImageSets" / "Main", split) or split_list(folder, split)
-        return found or (None if folder == source else nearest_list(folder.parent))
-
-    by_list: dict[Path | None, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in files:
-        by_list[nearest_list(file.parent)][as_utf8(file.stem)].append(file)
-    named = {file for alike in by_list.pop(None, {}).values() for file in alike}
-    for names, by_stem in by_list.items():
-        assert names
-        for line in read_lines(names):
-            home, _, last = line.text.replace("\\", "/").rpartition("/")
-            rivals = by_stem.get(last) or by_stem.get(last.rpartition(".")[0]) or []
-            shared = [len(rivals) > 1 and shared_ending(home, str(file.parent)) for file in rivals]
-            named.update(file for file, depth in zip(rivals, shared, strict=True) if depth == max(shared))
-    return [file for file in files if file in named]
+def is_voc(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return b"<annotation" in opened.read(4096)
 
 
 def _refuse_entity(name: str, *_: object) -> None:

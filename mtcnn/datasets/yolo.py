@@ -10,7 +10,16 @@ import numpy as np
 from mtcnn.arrays import Array
 from mtcnn.datasets.listing import Listing
 from mtcnn.datasets.locating import locate
-from mtcnn.datasets.splits import PART_NAMES, in_split, no_such_part, part_of, split_list
+from mtcnn.datasets.split_lists import files_of_split, named_in
+from mtcnn.datasets.splits import (
+    PART_NAMES,
+    choose_part,
+    has_both_kinds,
+    no_such_part,
+    part_of,
+    parts_by_folder,
+    through_part_links,
+)
 from mtcnn.datasets.text import MAX_NUMBER, Line, line_error, read_lines, read_text
 from mtcnn.errors import MtcnnError, require
 from mtcnn.folders import files_under, survey
@@ -49,17 +58,20 @@ def label_files(images: list[str], texts: list[Path]) -> list[Path | None]:
 def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     folder = source if source.is_dir() else source.parent
     settings = _read_settings(source) if source.is_file() else _inherited_settings(folder)
-    every = images_under(image_folder or folder)
-    listed = [] if image_folder else _listed_images(source, settings, split)
-    images = listed or in_split(every, image_folder or folder, split)
+    every = through_part_links(images_under(root := image_folder or folder), root)
+    listed = _listed_images(source, settings, split, every if image_folder else None)
+    images = listed or files_of_split(every, folder, split, root)
     # The images of a data.yaml may lie outside its folder, with their labels beside them or under `labels`.
     outside = {os.path.dirname(image) for image in set(images) - set(every)}
     homes = {folder, *map(Path, outside), *(Path("/labels/".join(f"{it}/".rsplit("/images/", 1))) for it in outside)}
-    texts = [Path(it) for it in sorted({text for home in homes for text in files_under(home, (".txt",))})]
+    found = through_part_links([text for home in homes for text in files_under(home, (".txt",))], folder)
+    texts = [Path(it) for it in sorted(set(found))]
     every = list(dict.fromkeys([*every, *images]))
     files = dict(zip(every, label_files(every, texts), strict=True))
     strays = set() if listed else _strays(folder, images, files)
     images = [image for image in images if image not in strays]
+    if not listed and has_both_kinds(parts := parts_by_folder([str(files[it] or "") for it in images], folder)):
+        images = choose_part(images, parts, source, split, "images")  # Only the labels are sorted into parts.
     names, points = _class_names(folder, settings, next(filter(None, files.values()), None)), settings.get("kpt_shape")
     other_pose = isinstance(points, list) and points[:1] != [5]
     owners, labels, rows = [], [], []
@@ -77,7 +89,7 @@ def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     if points is None and far.sum() > np.isfinite(landmarks[:, 0, 0]).sum() / 2:
         raise MtcnnError(f"{files[images[owners[far.argmax()]]]}: its rows look like polygons; export boxes instead")
     listing = Listing(images, np.array(owners, int), boxes, landmarks, labels=labels, relative=True)
-    listing.declared = list(names.values())
+    listing.declared, listing.is_one_part = list(names.values()), True
     listing.notes["unlabelled pictures that lie apart from the rest"] = len(strays)
     used_folders = {file.parent for file in files.values() if file}
     orphans = {
@@ -137,20 +149,23 @@ def _inherited_settings(folder: Path) -> dict[str, Any]:
     return {name: settings.get(name) for name in ("names", "kpt_shape")}
 
 
-def _listed_images(source: Path, settings: dict[str, Any], split: str) -> list[str]:
-    """The split's images by data.yaml or by Darknet's lists, whose paths are often those of another machine."""
+def _listed_images(source: Path, settings: dict[str, Any], split: str, among: list[str] | None) -> list[str]:
+    """The split's images by data.yaml, whose paths are often another machine's. `among` are those of --images."""
     folder, root, images = source if source.is_dir() else source.parent, settings.get("path"), []
     entries = next(filter(None, map(settings.get, PART_NAMES[split])), None)
     if not entries and any(settings.get(name) for names in PART_NAMES.values() for name in names):
         raise no_such_part(source, split)
-    if not entries and (listed := split_list(folder, split)):
-        entries = listed.name
     for entry in entries if isinstance(entries, list) else filter(None, [entries]):
         if not isinstance(entry, str | int):
             raise MtcnnError(f"{source}: {split} must be a folder, a list file, or a list of them")
-        if (found := _resolve(folder, str(entry), root if isinstance(root, str) else "")) is None:
+        found = _resolve(folder, str(entry), root if isinstance(root, str) else "")
+        if among is not None:
+            if not (found and found.is_file()):
+                return []  # The folders under --images tell the parts.
+            images += sorted(named_in(found, among))
+        elif found is None:
             raise MtcnnError(f"{source}: its {split} images, {entry}, were not found; correct that path")
-        if found.is_dir():
+        elif found.is_dir():
             images += images_under(found)
         else:
             names = [line.text for line in read_lines(found)]
@@ -159,6 +174,8 @@ def _listed_images(source: Path, settings: dict[str, Any], split: str) -> list[s
             if lost := [image for image in images if not os.path.exists(image)]:
                 moved = dict(zip(lost, locate(lost, [folder], [folder]), strict=True))
                 images = [moved.get(image) or image for image in images]
+    if entries and not images:
+        raise MtcnnError(f"{source}: its {split} part has no images")
     return images
 
 

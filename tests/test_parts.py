@@ -1,0 +1,188 @@
+"""A data set's training and held-out parts never mix, however they are marked."""
+
+import shutil
+from pathlib import Path
+
+import annotations as formats
+import pytest
+from annotations import BOXES, images, save
+
+from mtcnn import MtcnnError
+from mtcnn.datasets.loading import load_dataset
+
+PARTS = {"train": ["a", "b"], "val": ["c"], "test": ["d"]}
+
+
+@pytest.mark.parametrize("layout", ["yaml lists", "darknet", "voc"])
+def test_listed_parts_stay_apart(tmp_path, layout):
+    (formats.voc if layout == "voc" else formats.yolo_bare)(tmp_path, BOXES)
+    home, line = {
+        "yaml lists": ("lists", "/content/images/train/{}.jpg"),
+        "darknet": ("", "data/images/train/{}.jpg"),
+        "voc": ("ImageSets/Main", "{}"),
+    }[layout]
+    for part, name in {"train": "a 1", "test": "ü"}.items():
+        save(tmp_path / home / f"{part}.txt", [line.format(name)])
+    if layout == "yaml lists":
+        save(tmp_path / "data.yaml", ["train: lists/train.txt", "test: lists/test.txt", "names: [face]"])
+    assert [
+        [len(photo.boxes) for photo in load_dataset(tmp_path, split=split).photos] for split in ("train", "val")
+    ] == [[2], [1]]
+
+
+def faces_by_part(path, **options):
+    return [[len(photo.boxes) for photo in load_dataset(path, split=it, **options).photos] for it in ("train", "val")]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("trainset", "testset"),
+        ("TrainImages", "ValImages"),
+        ("wild_train", "wild_test"),
+        ("face_train", "dev"),
+        ("traindata", "testdata"),
+        ("train_day", "val_night"),
+        ("training/train", "training/val"),
+    ],
+)
+def test_folders_named_for_their_part(tmp_path, names):
+    for name, image in zip(names, ("a 1.jpg", "ü.jpg"), strict=True):
+        formats.voc(tmp_path / name, {image: BOXES[image]})
+    assert faces_by_part(tmp_path) == [[2], [1]]
+
+
+@pytest.mark.parametrize("lists", ["VOC2007/ImageSets/Main/{}.txt", "{}_list.txt"])
+def test_voc_lists_in_any_case_and_with_folders(tmp_path, lists):
+    for camera, part, image in (("cam1", "Train", "a 1.jpg"), ("cam2", "Validation", "ü.jpg")):
+        formats.voc(made := tmp_path / camera, {"0.jpg": BOXES[image]})
+        for kind in ("Annotations", "JPEGImages"):
+            shutil.move(made / kind, tmp_path / "VOC2007" / kind / camera)
+        save(tmp_path / lists.format(part), [f"{camera}/0"])
+    assert faces_by_part(tmp_path) == [[2], [1]]
+
+
+def test_a_table_with_parts_and_an_oddly_named_label_column(tmp_path):
+    images(tmp_path, ["a.jpg", "b.jpg"])
+    rows = ["a.jpg,face,1,1,9,9,Train", "a.jpg,car,1,1,9,9,Train", *["b.jpg,face,1,1,9,9,test"] * 2]
+    assert faces_by_part(save(tmp_path / "f.csv", ["image,name,x,y,w,h,split", *rows])) == [[1], [2]]
+
+
+def test_a_yolo_part_keeps_its_class_names_and_ignores_previews(tmp_path):
+    for folder in ("images", "preview"):
+        images(tmp_path / "test" / folder, ["a.jpg"])
+    save(tmp_path / "test/labels/a.txt", ["1 0.5 0.5 0.2 0.4"])
+    save(tmp_path / "data.yaml", ["test: test/images", "names: [face, person]"])
+    assert faces_by_part(tmp_path / "test") == [[0], [0]]
+    assert faces_by_part(tmp_path / "test", classes=["person"]) == [[1], [1]]
+
+
+def label(kind, image_folder, label_folder, stems):
+    images(Path(image_folder), [f"{stem}.jpg" for stem in stems])
+    box = "<bndbox><xmin>10</xmin><ymin>10</ymin><xmax>50</xmax><ymax>60</ymax></bndbox>"
+    text = {"txt": "0 0.5 0.5 0.2 0.4", "xml": f"<annotation><object><name>face</name>{box}</object></annotation>"}
+    for stem in stems:
+        save(Path(label_folder, f"{stem}.{kind}"), [text[kind]])
+
+
+def listed(kind, root, home, parts=PARTS):
+    label(kind, f"{root}/images", f"{root}/{'labels' if kind == 'txt' else 'Annotations'}", "abcd")
+    for part, stems in parts.items():
+        save(Path(root, home, f"{part}.txt"), [f"images/{stem}.jpg" if home else stem for stem in stems])
+
+
+def stems(path, split, image_folder=None):
+    photos = load_dataset(Path(path), image_folder and Path(image_folder), split=split).photos
+    assert all(len(photo.boxes) for photo in photos)
+    return [Path(photo.path).stem for photo in photos]
+
+
+def parts_of(path, image_folder=None):
+    return {split: stems(path, split, image_folder) for split in PARTS}
+
+
+@pytest.mark.parametrize("kind", ["txt", "xml"])
+@pytest.mark.parametrize("home", ["", "splits", "ImageSets", "ImageSets/Main"])
+def test_lists_hold_from_above_from_below_and_with_images_elsewhere(mtcnn, kind, home):
+    listed(kind, "data/set", home)
+    images(Path("data"), ["cover.jpg"])
+    Path("data/set.zip").touch()
+    assert parts_of("data/set") == parts_of("data") == PARTS
+    Path("data/set/images").rename("elsewhere")
+    labels = "data/set/labels" if kind == "txt" else "data/set/Annotations"
+    assert parts_of("data/set", "elsewhere") == parts_of(labels, "elsewhere") == PARTS
+
+
+def test_a_data_yaml_holds_from_above_and_with_images_elsewhere(mtcnn):
+    listed("txt", "data/set", "mine")
+    save(Path("data/set/data.yaml"), [*(f"{part}: mine/{part}.txt" for part in PARTS), "names: [face]"])
+    save(Path("data/urls.txt"), ["where it came from"])
+    assert parts_of("data") == PARTS
+    label("txt", "data/more", "data/more", "e")
+    with pytest.raises(MtcnnError, match="more than one data set"):
+        load_dataset(Path("data"))
+    Path("data/set/images").rename("elsewhere")
+    assert parts_of("data/set", "elsewhere") == PARTS
+    save(Path("data/set/mine/val.txt"), [])
+    with pytest.raises(MtcnnError, match="val part has no images"):
+        stems("data/set", "val", "elsewhere")
+
+
+@pytest.mark.parametrize("kind", ["txt", "xml"])
+def test_missing_empty_and_foreign_lists(mtcnn, kind):
+    listed(kind, "both", "", {"trainval": "abc", "val": "c"})
+    listed(kind, "rest", "", {"val": "cd"})
+    assert stems("both", "train") == stems("rest", "train") == ["a", "b"]
+    listed(kind, "empty", "", {"train": "ab", "val": ""})
+    with pytest.raises(MtcnnError, match="no val or test part"):
+        stems("empty", "val")
+    listed(kind, "foreign", "", {"val": "xy"})
+    with pytest.raises(MtcnnError, match=r"val.txt .* names no file"):
+        stems("foreign", "train")
+
+
+def test_the_label_of_an_image_called_test_is_no_list(mtcnn):
+    label("txt", "set", "set", ["a", "test"])
+    assert stems("set", "train") == ["a", "test"]
+
+
+@pytest.mark.parametrize("kind", ["txt", "xml"])
+def test_parts_that_are_links_to_folders_beside_them(mtcnn, kind):
+    for number, (part, names) in enumerate(PARTS.items()):
+        label(kind, f"set/batch{number}", f"set/batch{number}", names)
+        Path("set", part).symlink_to(f"batch{number}")
+    assert parts_of("set") == PARTS
+
+
+@pytest.mark.parametrize("kind", ["txt", "xml"])
+def test_only_the_labels_are_sorted_into_parts(mtcnn, kind):
+    for part, names in PARTS.items():
+        label(kind, "set/images", f"set/labels/{part}", names)
+    assert parts_of("set") == PARTS
+
+
+def test_what_lies_beside_a_train_part_is_not_scored(mtcnn):
+    for folder in ("set/train", "set/train_aug"):
+        label("txt", folder, folder, "ab")
+    with pytest.raises(MtcnnError, match="no val or test part"):
+        stems("set", "val")
+
+
+def test_one_file_that_labels_several_parts(mtcnn):
+    for part, names in PARTS.items():
+        images(Path("set", part), [f"{name}.jpg" for name in names])
+    rows = [f"{part}/{name}.jpg,1,1,40,40" for part, names in PARTS.items() for name in names]
+    assert parts_of(save(Path("set/labels.csv"), ["image,x,y,w,h", *rows])) == PARTS
+    assert load_dataset(Path("set")).absent == 0
+    assert mtcnn("check", "--data", "set", "--split", "val", "--json").json["images"] == 1
+    scored = mtcnn("evaluate", "--data", "set", "--split", "test", "--json").json
+    assert (scored["images"], scored["settings"]["split"]) == (1, "test")
+    assert stems(Path("set/labels.csv").rename("set/trainval.csv"), "train") == [*"abcd"]
+
+
+def test_a_column_of_parts_under_any_name_and_one_that_cannot_be_read(mtcnn):
+    images(Path(), ["a.jpg", "b.jpg", "c.jpg", "d.jpg"])
+    rows = [f"{name}.jpg,1,1,9,9,{part}" for part, names in PARTS.items() for name in names]
+    assert parts_of(save(Path("f.csv"), ["image,x,y,w,h,dataset", *rows])) == PARTS
+    with pytest.raises(MtcnnError, match="split column holds 0, 1"):
+        load_dataset(save(Path("f.csv"), ["image,x,y,w,h,split", "a.jpg,1,1,9,9,0", "b.jpg,1,1,9,9,1"]))
