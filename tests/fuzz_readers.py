@@ -70,10 +70,17 @@ def voc(root, data):
     return annotations.voc(root, data)
 
 
+def darknet(root, data):
+    """YOLO with lists of its parts."""
+    for part, names in {"trainval": list(data), "val": list(data)[-1:]}.items():
+        annotations.save(root / f"{part}.txt", [f"data/images/train/{name}" for name in names])
+    return annotations.yolo_bare(root, data)
+
+
 def table(root, data):
     """With a column that names each row's part."""
     header, *rows = (path := annotations.table(root, data)).read_text(encoding="utf-8").splitlines()
-    return annotations.save(path, [f"split,{header}", *(f"train,{row}" for row in rows), f"test,{rows[0]}"])
+    return annotations.save(path, [f"split,{header}", *(f"train,{row}" for row in rows), f"test,other {rows[0]}"])
 
 
 def annotation_reader(writer):
@@ -124,7 +131,7 @@ def seanlinx_params(root):
     return [root / "pnet-0016.params"], lambda: [net.encode() for net in seanlinx.import_nets(root)]
 
 
-READERS = {writer.__name__: annotation_reader(writer) for writer in (*annotations.WRITERS, voc, table)}
+READERS = {writer.__name__: annotation_reader(writer) for writer in (*annotations.WRITERS, voc, darknet, table)}
 READERS |= {reader.__name__: reader for reader in (saved_files, seanlinx_params)}
 
 

@@ -186,3 +186,5 @@ def test_a_column_of_parts_under_any_name_and_one_that_cannot_be_read(mtcnn):
     assert parts_of(save(Path("f.csv"), ["image,x,y,w,h,dataset", *rows])) == PARTS
     with pytest.raises(MtcnnError, match="split column holds 0, 1"):
         load_dataset(save(Path("f.csv"), ["image,x,y,w,h,split", "a.jpg,1,1,9,9,0", "b.jpg,1,1,9,9,1"]))
+    with pytest.raises(MtcnnError, match=r"lines 2 and 3 put a\.jpg in different parts"):
+        load_dataset(save(Path("f.csv"), ["image,x,y,w,h,split", "a.jpg,1,1,9,9,train", "a.jpg,20,1,9,9,trian"]))

@@ -73,6 +73,7 @@ def read_table(path: Path, split: str) -> Listing:
         raise MtcnnError(f"{path}, line {skipped + reader.line_num}: {error}; check its quotes") from error
 
     if parts := _parts(path, header, rows):
+        _check_one_part_each(path, [row[image].strip() for row in rows], parts, numbers)
         kept = choose_part(range(len(rows)), parts, path, split, "rows")
         rows, numbers = [rows[at] for at in kept], [numbers[at] for at in kept]
 
@@ -119,6 +120,17 @@ def _parts(path: Path, header: list[str], rows: list[list[str]]) -> list[str | N
                 "write train, val or test there, or rename the column"
             )
     return []
+
+
+def _check_one_part_each(path: Path, names: list[str], parts: list[str | None], numbers: list[int]) -> None:
+    """A face whose row is left out would be taught as background."""
+    first: dict[str, int] = {}
+    for at, name in enumerate(names):
+        if parts[at] != parts[earlier := first.setdefault(name, at)]:
+            raise MtcnnError(
+                f"{path}: lines {numbers[earlier]} and {numbers[at]} put {name} in different parts; correct one, "
+                "or write the folders of two images that share a name"
+            )
 
 
 def _label_column(header: list[str], rows: list[list[str]]) -> list[int]:
