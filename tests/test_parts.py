@@ -123,7 +123,8 @@ def test_a_data_yaml_holds_from_above_and_with_images_elsewhere(mtcnn):
         load_dataset(Path("data"))
     Path("data/set/images").rename("elsewhere")
     assert parts_of("data/set", "elsewhere") == PARTS
-    save(Path("data/set/mine/val.txt"), [])
+    for part in ("val", "test"):
+        save(Path(f"data/set/mine/{part}.txt"), [])
     with pytest.raises(MtcnnError, match="val part has no images"):
         stems("data/set", "val", "elsewhere")
 
@@ -188,3 +189,60 @@ def test_a_column_of_parts_under_any_name_and_one_that_cannot_be_read(mtcnn):
         load_dataset(save(Path("f.csv"), ["image,x,y,w,h,split", "a.jpg,1,1,9,9,0", "b.jpg,1,1,9,9,1"]))
     with pytest.raises(MtcnnError, match=r"lines 2 and 3 put a\.jpg in different parts"):
         load_dataset(save(Path("f.csv"), ["image,x,y,w,h,split", "a.jpg,1,1,9,9,train", "a.jpg,20,1,9,9,trian"]))
+
+
+def test_lists_outrank_the_folders_that_the_labels_lie_in(mtcnn):
+    for folder, names in {"train": "ac", "val": "bd"}.items():
+        label("txt", f"set/images/{folder}", f"set/labels/{folder}", names)
+    for part, lines in {"train": ["train/a", "val/b"], "val": ["train/c"], "test": ["val/d"]}.items():
+        save(Path(f"set/{part}.txt"), [f"images/{line}.jpg" for line in lines])
+    assert parts_of("set") == PARTS
+
+
+def test_darknet_lists_may_name_images_outside_their_folder(mtcnn):
+    label("txt", "set/obj", "set/obj", "a")
+    label("txt", "more/images", "more/labels", "bcde")
+    lists = {"train": ["obj/a.jpg", "../more/images/b.jpg"], "val": [str(Path("more/images/c.jpg").absolute())]}
+    for part, lines in {**lists, "test": ["../more/images/d.jpg"]}.items():
+        save(Path(f"set/{part}.txt"), lines)
+    assert {part: sorted(names) for part, names in parts_of("set").items()} == PARTS
+
+
+@pytest.mark.parametrize("inner", ["train", "val"])
+def test_an_export_in_each_part_that_calls_its_images_by_another(mtcnn, inner):
+    for part, names in PARTS.items():
+        label("txt", f"set/{part}/images/{inner}", f"set/{part}/labels/{inner}", names)
+        save(Path(f"set/{part}/dataset.yaml"), [f"{inner}: images/{inner}", "names: [face, person]"])
+    assert parts_of("set") == {part: stems(f"set/{part}", part) for part in PARTS} == PARTS
+    save(Path("set/train/dataset.yaml"), [f"{inner}: images/{inner}", "names: [person, face]"])
+    assert not any(len(photo.boxes) for photo in load_dataset(Path("set")).photos)
+
+
+def test_a_cvat_export_in_each_part(mtcnn):
+    for part, names in PARTS.items():
+        label("txt", f"set/{part}/obj_train_data", f"set/{part}/obj_train_data", names)
+        save(Path(f"set/{part}/train.txt"), [f"data/obj_train_data/{name}.jpg" for name in names])
+    assert parts_of("set") == {part: stems(f"set/{part}", part) for part in PARTS} == PARTS
+
+
+def test_a_data_yaml_among_the_labels(mtcnn):
+    label("txt", "set/images", "set/labels", "ab")
+    save(Path("set/labels/data.yaml"), ["names: [face]"])
+    assert stems("set", "train") == ["a", "b"]
+
+
+def test_an_empty_val_part_gives_way_to_the_test_part(mtcnn):
+    listed("txt", "set", "", {"train": "ab", "val": "", "test": "d"})
+    assert stems("set", "val") == ["d"]
+    Path("set/valid").mkdir()
+    save(Path("set/data.yaml"), ["train: train.txt", "val: valid", "test: test.txt", "names: [face]"])
+    assert stems("set", "val") == ["d"]
+
+
+@pytest.mark.parametrize("kind", ["txt", "xml"])
+def test_a_missing_file_is_not_replaced_by_its_namesake_in_another_part(mtcnn, kind):
+    label(kind, "set/day", "set/day", "a")
+    label(kind, "set/night", "set/night", "b")
+    save(Path("set/train.txt"), ["day/a.jpg", "day/b.jpg"])
+    save(Path("set/val.txt"), ["night/b.jpg"])
+    assert [stems("set", part) for part in ("train", "val")] == [["a"], ["b"]]

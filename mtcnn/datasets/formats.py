@@ -130,7 +130,8 @@ def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[s
 
 def _inner_data_set(folder: Path, settings: list[Path], labels: list[Path]) -> Path | None:
     """The subfolder whose own data.yaml gives the parts and classes of these labels."""
-    homes = [home for home in sorted({it.parent for it in settings}) if any(home in it.parents for it in labels)]
+    folders = {it.parent for it in settings if not part_of(it.parent.name) and it.parent.name.lower() != "labels"}
+    homes = [home for home in sorted(folders) if any(home in it.parents for it in labels)]
     if homes and not all(homes[0] in it.parents for it in labels):
         raise MtcnnError(f"{folder} holds more than one data set, such as {homes[0]}; give --data for each")
     return homes[0] if homes else None

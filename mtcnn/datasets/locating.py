@@ -54,11 +54,17 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
 def named_among(names: Sequence[str], paths: Sequence[str]) -> list[str | None]:
     """The one of `paths` that each name means, by the end of its path and whatever its suffix, or None."""
     by_name, found = _by_name(paths), []
+    folders = {_key(as_utf8(os.path.basename(folder))) for folder in set(map(os.path.dirname, paths))}
     for name in (name.replace("\\", "/") for name in names):
         is_whole = _key(name.rpartition("/")[2]) in by_name
         spelt = name if is_whole else os.path.splitext(name)[0]
-        rivals = by_name.get(_key(spelt.rpartition("/")[2]), ())
-        found.append(rivals[0] if len(rivals) == 1 else _by_ending(spelt, by_name, "write its folders too")[0])
+        folder, _, last = spelt.rpartition("/")
+        rivals = by_name.get(_key(last), [])
+        # Where the name's own folder is there, a namesake in another is a different image.
+        if (own := _key(folder.rpartition("/")[2])) in folders:
+            rivals = [it for it in rivals if _key(as_utf8(os.path.basename(os.path.dirname(it)))) == own]
+        is_clear = len(rivals) < 2
+        found.append(next(iter(rivals), None) if is_clear else _by_ending(spelt, by_name, "write its folders too")[0])
     return found
 
 

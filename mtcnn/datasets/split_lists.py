@@ -3,11 +3,20 @@
 import logging
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from mtcnn.datasets.locating import named_among
-from mtcnn.datasets.splits import PART_NAMES, Name, choose_part, no_such_part, parts_by_folder
+from mtcnn.datasets.splits import (
+    PART_NAMES,
+    Name,
+    choose_part,
+    has_both_kinds,
+    is_folder_of,
+    no_such_part,
+    parts_by_folder,
+)
 from mtcnn.datasets.text import is_number, read_lines
 from mtcnn.errors import MtcnnError
 from mtcnn.images import SUFFIXES
@@ -18,15 +27,18 @@ _LIST_FOLDERS = ("ImageSets/Main", "", "ImageSets", "splits", "split", "lists")
 _KNOWN = {name for names in PART_NAMES.values() for name in names}
 
 
-def files_of_split(files: list[Name], source: Path, split: str, root: Path | None = None) -> list[Name]:
-    """The nearest lists above a file decide for it. `root` is where the files lie, if not below `source`."""
+def files_of_split(
+    files: list[Name], source: Path, split: str, root: Path | None = None, labels: Sequence[str] = ()
+) -> list[Name]:
+    """The nearest lists above a file decide for it, then its folders, then those of its entry in `labels`.
+
+    `root` is where the files lie, if not below `source`.
+    """
     # The lists of a data set also hold when only its folder of labels is given.
     top: Path = source.parent if source.name.lower() in ("annotations", "labels") else source
     root = root or source
 
-    @cache
-    def lists_in(folder: Path) -> dict[str, Path]:
-        return next(filter(None, (_lists_among(folder / inner) for inner in _LIST_FOLDERS)), {})
+    lists_in = cache(lists_of)
 
     @cache
     def home_of_lists(folder: str) -> Path | None:
@@ -37,16 +49,22 @@ def files_of_split(files: list[Name], source: Path, split: str, root: Path | Non
     # Lists divide what lies below them, so only the folders above them count.
     places = {home: os.path.join(home if home.is_relative_to(root) else root, "") for home in set(homes) if home}
     parts = parts_by_folder([places[home] if home else str(it) for it, home in zip(files, homes, strict=True)], root)
+    if has_both_kinds(by_label := parts_by_folder(labels, source)):
+        parts = [part if part or home else other for part, home, other in zip(parts, homes, by_label, strict=True)]
     for at in choose_part(range(len(files)), parts, source, split, "files"):
         groups[homes[at]].append(files[at])
     chosen = {
         file
         for home, group in groups.items()
-        for file in (group if home is None else _by_lists(group, lists_in(home), root, split))
+        for file in (group if home is None else _by_lists(group, home, lists_in(home), root, split))
     }
     if files and not chosen:
         raise no_such_part(source, split)
     return [file for file in files if file in chosen]
+
+
+def lists_of(folder: Path) -> dict[str, Path]:
+    return next(filter(None, (_lists_among(folder / inner) for inner in _LIST_FOLDERS)), {})
 
 
 def named_in(names: Path, files: list[Name]) -> set[Name]:
@@ -62,8 +80,11 @@ def named_in(names: Path, files: list[Name]) -> set[Name]:
     return {file for file in files if str(file) in paths}
 
 
-def _by_lists(files: list[Name], lists: dict[str, Path], root: Path, split: str) -> set[Name]:
-    wanted = next((name for name in PART_NAMES[split] if name in lists), None)
+def _by_lists(files: list[Name], home: Path, lists: dict[str, Path], root: Path, split: str) -> set[Name]:
+    present = [name for name in PART_NAMES[split] if name in lists]
+    wanted = min(present, key=lambda name: not read_lines(lists[name], 4096), default=None)
+    if wanted is None and split != "train" and is_folder_of(split, home):
+        return set(files)  # CVAT calls the list of every export train.txt.
     if wanted is None:
         # A part without a list may still have a folder, and what no list holds out may be trained on.
         parts, allowed = parts_by_folder(files, root), (*PART_NAMES[split], *([None] if split == "train" else []))

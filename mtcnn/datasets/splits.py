@@ -37,6 +37,10 @@ def part_of(name: str, anywhere: bool = False) -> str | None:
     return next((part for part in _PARTS if part in words and (anywhere or words - _FILLERS == {part})), None)
 
 
+def is_folder_of(split: str, folder: Path) -> bool:
+    return part_of(folder.name) in PART_NAMES[split]
+
+
 def has_both_kinds(parts: Iterable[str | None]) -> bool:
     """Whether there is a part to train on and one to hold out."""
     return len({part in PART_NAMES["train"] for part in set(parts) if part}) == 2
@@ -61,11 +65,14 @@ def parts_by_folder(paths: Sequence[Name], root: Path | str) -> list[str | None]
             siblings[route[:depth]].add(name)
     named = {parent: _parts_of_siblings(names) for parent, names in siblings.items()}
 
-    def part(route: tuple[str, ...]) -> str | None:
-        found = filter(None, (named[route[:depth]][name] for depth, name in enumerate(route)))
-        return min(found, key=PART_NAMES["train"].__contains__, default=None)
-
-    parts = {folder: part(route) for folder, route in routes.items()}
+    along = {
+        folder: [part for depth, name in enumerate(route) if (part := named[route[:depth]][name])]
+        for folder, route in routes.items()
+    }
+    parts = {folder: min(found, key=PART_NAMES["train"].__contains__, default=None) for folder, found in along.items()}
+    outermost = {folder: next(iter(found), None) for folder, found in along.items()}
+    if has_both_kinds(outermost.values()) and not has_both_kinds(parts.values()):
+        parts = outermost  # Some exports call their images val wherever they are put, as in train/images/val.
     return [parts[folder] for folder in folders]
 
 
@@ -94,4 +101,4 @@ def choose_part(items: Sequence[Item], parts: Sequence[str | None], source: Path
 
 def no_such_part(source: Path, split: str) -> MtcnnError:
     names = "val or test" if split == "val" else split
-    return MtcnnError(f"{source} has no {names} part; to use another, give that part's own folder or file")
+    return MtcnnError(f"{source} has no {names} part; to use another, give its own folder or file, or rename it")

@@ -3,29 +3,22 @@
 import os
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mtcnn.arrays import Array
 from mtcnn.datasets.listing import Listing
-from mtcnn.datasets.locating import locate
-from mtcnn.datasets.split_lists import files_of_split, named_in
+from mtcnn.datasets.split_lists import files_of_split
 from mtcnn.datasets.splits import (
-    PART_NAMES,
-    choose_part,
-    has_both_kinds,
-    no_such_part,
     part_of,
-    parts_by_folder,
     through_part_links,
 )
-from mtcnn.datasets.text import MAX_NUMBER, Line, line_error, read_lines, read_text
-from mtcnn.errors import MtcnnError, require
+from mtcnn.datasets.text import MAX_NUMBER, Line, line_error, read_lines
+from mtcnn.datasets.yolo_settings import class_names, listed_elsewhere, listed_images, nearest_settings, read_settings
+from mtcnn.errors import MtcnnError
 from mtcnn.folders import files_under, survey
 from mtcnn.images import SUFFIXES, images_under
 
-_NAME_FILES = ("classes.txt", "*.names", "_darknet.labels")
 _EXPECTED = (
     "a class, then centre x, centre y, width and height as fractions of the image, then five points (no polygon)"
 )
@@ -57,22 +50,22 @@ def label_files(images: list[str], texts: list[Path]) -> list[Path | None]:
 
 def read_yolo(source: Path, split: str, image_folder: Path | None) -> Listing:
     folder = source if source.is_dir() else source.parent
-    settings = _read_settings(source) if source.is_file() else _inherited_settings(folder)
-    every = through_part_links(images_under(root := image_folder or folder), root)
-    listed = _listed_images(source, settings, split, every if image_folder else None)
-    images = listed or files_of_split(every, folder, split, root)
-    # The images of a data.yaml may lie outside its folder, with their labels beside them or under `labels`.
-    outside = {os.path.dirname(image) for image in set(images) - set(every)}
+    settings = read_settings(source) if source.is_file() else {}
+    inside = through_part_links(images_under(root := image_folder or folder), root)
+    listed = listed_images(source, settings, split, inside if image_folder else None)
+    every = list(dict.fromkeys([*inside, *(listed or ([] if image_folder else listed_elsewhere(folder)))]))
+    # Listed images may lie outside the folder, with their labels beside them or under `labels`.
+    outside = {os.path.dirname(image) for image in every[len(inside) :]}
     homes = {folder, *map(Path, outside), *(Path("/labels/".join(f"{it}/".rsplit("/images/", 1))) for it in outside)}
     found = through_part_links([text for home in homes for text in files_under(home, (".txt",))], folder)
     texts = [Path(it) for it in sorted(set(found))]
-    every = list(dict.fromkeys([*every, *images]))
     files = dict(zip(every, label_files(every, texts), strict=True))
+    images = listed or files_of_split(every, folder, split, root, [str(file or "") for file in files.values()])
     strays = set() if listed else _strays(folder, images, files)
     images = [image for image in images if image not in strays]
-    if not listed and has_both_kinds(parts := parts_by_folder([str(files[it] or "") for it in images], folder)):
-        images = choose_part(images, parts, source, split, "images")  # Only the labels are sorted into parts.
-    names, points = _class_names(folder, settings, next(filter(None, files.values()), None)), settings.get("kpt_shape")
+    first = next(filter(None, map(files.get, [*images, *every])), None)
+    settings = settings or nearest_settings(folder, first)
+    names, points = class_names(folder, settings, first), settings.get("kpt_shape")
     other_pose = isinstance(points, list) and points[:1] != [5]
     owners, labels, rows = [], [], []
     for owner, image in enumerate(images):  # An image without a label file has no objects.
@@ -129,74 +122,3 @@ def _landmarks(points: Array) -> Array:
     places = points[..., :2]
     known = (points[..., 2] > 0) & places.any(axis=2) & ((places != -1) & (np.abs(places) < MAX_NUMBER)).all(axis=2)
     return np.where(known.all(axis=1)[:, None, None], places, np.nan)
-
-
-def _read_settings(path: Path) -> dict[str, Any]:
-    yaml, text = require("yaml", "train"), read_text(path, 1 << 20)
-    try:
-        settings = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise MtcnnError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(settings, dict) or not {"train", "val", "names"} & settings.keys():
-        raise MtcnnError(f"{path} is not YOLO's data.yaml, which has train, val and names")
-    return settings
-
-
-def _inherited_settings(folder: Path) -> dict[str, Any]:
-    """A part's own folder has the classes of the data set that it lies in."""
-    above = (parent / "data.yaml" for parent in folder.parents[:2] if part_of(folder.name))
-    settings = _read_settings(found) if (found := next(filter(Path.is_file, above), None)) else {}
-    return {name: settings.get(name) for name in ("names", "kpt_shape")}
-
-
-def _listed_images(source: Path, settings: dict[str, Any], split: str, among: list[str] | None) -> list[str]:
-    """The split's images by data.yaml, whose paths are often another machine's. `among` are those of --images."""
-    folder, root, images = source if source.is_dir() else source.parent, settings.get("path"), []
-    entries = next(filter(None, map(settings.get, PART_NAMES[split])), None)
-    if not entries and any(settings.get(name) for names in PART_NAMES.values() for name in names):
-        raise no_such_part(source, split)
-    for entry in entries if isinstance(entries, list) else filter(None, [entries]):
-        if not isinstance(entry, str | int):
-            raise MtcnnError(f"{source}: {split} must be a folder, a list file, or a list of them")
-        found = _resolve(folder, str(entry), root if isinstance(root, str) else "")
-        if among is not None:
-            if not (found and found.is_file()):
-                return []  # The folders under --images tell the parts.
-            images += sorted(named_in(found, among))
-        elif found is None:
-            raise MtcnnError(f"{source}: its {split} images, {entry}, were not found; correct that path")
-        elif found.is_dir():
-            images += images_under(found)
-        else:
-            names = [line.text for line in read_lines(found)]
-            homes = (_resolve(found.parent, name, "") or _resolve(folder, name, "") for name in names)
-            images += [str(home or name) for home, name in zip(homes, names, strict=True)]
-            if lost := [image for image in images if not os.path.exists(image)]:
-                moved = dict(zip(lost, locate(lost, [folder], [folder]), strict=True))
-                images = [moved.get(image) or image for image in images]
-    if entries and not images:
-        raise MtcnnError(f"{source}: its {split} part has no images")
-    return images
-
-
-def _resolve(folder: Path, entry: str, root: str) -> Path | None:
-    entry, root = entry.replace("\\", "/"), root.replace("\\", "/")
-    parts = f"{root}/{entry}".split("/")
-    choices = [
-        os.path.join(folder, root, entry),
-        *(os.path.join(folder, *parts[start:]) for start in range(len(parts)) if parts[start:] != [""]),
-    ]
-    # A copy of the data set must read its own files, not those at the place that it was copied from.
-    choices.sort(key=lambda choice: not Path(os.path.abspath(choice)).is_relative_to(folder))
-    return next((Path(os.path.abspath(choice)) for choice in choices if os.path.exists(choice)), None)
-
-
-def _class_names(folder: Path, settings: dict[str, Any], label_file: Path | None) -> dict[int, str]:
-    names = settings.get("names")
-    homes = [folder, *(label_file.parents[:2] if label_file else ()), folder.parent]
-    if not names and (
-        file := next((it for home in homes for name in _NAME_FILES for it in sorted(home.glob(name))), None)
-    ):
-        names = [line.text for line in read_lines(file)]
-    pairs = names.items() if isinstance(names, dict) else enumerate(names if isinstance(names, list) else [])
-    return {int(key): str(name) for key, name in pairs if str(key).isdecimal() and not isinstance(name, list | dict)}
