@@ -24,6 +24,8 @@ def prepare_scouted(
         log.info("First training a quick %s, whose mistakes will be among the crops.", stage.name)
         # Its work folder is named after its inputs, so that it is never stale.
         scout = WorkFolder(folder.scouts / f"{zlib.crc32(repr(inputs).encode()):08x}")
+        scout.root.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder.checksums, scout.checksums)
         settings = replace(data.settings, preset="quick", init=None)
         prepare(stage, scout, replace(data, settings=settings), replace(options, overwrite=False))
         train(stage, scout, settings, TrainOptions(frequent=5000), place)
