@@ -11,7 +11,8 @@ from mtcnn.datasets import json_formats, lists, table, voc, wider, yolo
 from mtcnn.datasets.listing import Listing
 from mtcnn.datasets.split_lists import files_of_split
 from mtcnn.datasets.splits import choose_part, part_of, parts_by_folder, through_part_links
-from mtcnn.datasets.text import is_number, line_error, read_lines, read_text
+from mtcnn.datasets.text import is_number, line_error, read_lines
+from mtcnn.datasets.yolo_settings import is_settings
 from mtcnn.errors import MtcnnError
 from mtcnn.folders import files_under
 from mtcnn.images import SUFFIXES, images_under
@@ -94,7 +95,7 @@ def _from_folder(folder: Path, split: str, image_folder: Path | None) -> tuple[s
     if len(entries) == 1 and entries[0].is_dir() and not part_of(entries[0].name):
         return _from_folder(entries[0], split, image_folder)  # Such as data/, holding one data set.
     files = _annotation_files(folder)
-    described = [it for it in files if it.suffix.lower() in (".yaml", ".yml") and "names" in read_text(it, _PEEK)]
+    described = list(filter(is_settings, files))
     if settings := [file for file in described if file.parent == folder]:
         return recognise(min(settings, key=lambda file: file.stem != "data"), split, image_folder)
     xml = [file for file in files if file.suffix.lower() == ".xml"]

@@ -20,6 +20,10 @@ def _key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def _name_key(path: str) -> str:
+    return _key(as_utf8(os.path.basename(path)))
+
+
 def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Path]) -> list[str | None]:
     """Each name's file, or None.
 
@@ -54,7 +58,7 @@ def locate(names: Sequence[str], folders: Sequence[Path], searched: Sequence[Pat
 def named_among(names: Sequence[str], paths: Sequence[str]) -> list[str | None]:
     """The one of `paths` that each name means, by the end of its path and whatever its suffix, or None."""
     by_name, found = _by_name(paths), []
-    folders = {_key(as_utf8(os.path.basename(folder))) for folder in set(map(os.path.dirname, paths))}
+    folders = set(map(_name_key, set(map(os.path.dirname, paths))))
     for name in (name.replace("\\", "/") for name in names):
         is_whole = _key(name.rpartition("/")[2]) in by_name
         spelt = name if is_whole else os.path.splitext(name)[0]
@@ -62,7 +66,7 @@ def named_among(names: Sequence[str], paths: Sequence[str]) -> list[str | None]:
         rivals = by_name.get(_key(last), [])
         # Where the name's own folder is there, a namesake in another is a different image.
         if (own := _key(folder.rpartition("/")[2])) in folders:
-            rivals = [it for it in rivals if _key(as_utf8(os.path.basename(os.path.dirname(it)))) == own]
+            rivals = [it for it in rivals if _name_key(os.path.dirname(it)) == own]
         is_clear = len(rivals) < 2
         found.append(next(iter(rivals), None) if is_clear else _by_ending(spelt, by_name, "write its folders too")[0])
     return found
@@ -72,7 +76,7 @@ def _by_name(paths: Iterable[str]) -> dict[str, list[str]]:
     """Under each file's name, with and without its suffix."""
     by_name: dict[str, list[str]] = defaultdict(list)
     for path in paths:
-        name = _key(as_utf8(os.path.basename(path)))
+        name = _name_key(path)
         by_name[name].append(path)
         by_name[name.rpartition(".")[0]].append(path)
     return by_name

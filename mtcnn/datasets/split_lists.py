@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mtcnn.datasets.locating import named_among
 from mtcnn.datasets.splits import (
+    ALL_PART_NAMES,
     PART_NAMES,
     Name,
     choose_part,
@@ -24,7 +25,6 @@ from mtcnn.images import SUFFIXES
 log = logging.getLogger(__name__)
 
 _LIST_FOLDERS = ("ImageSets/Main", "", "ImageSets", "splits", "split", "lists")
-_KNOWN = {name for names in PART_NAMES.values() for name in names}
 
 
 def files_of_split(
@@ -37,7 +37,6 @@ def files_of_split(
     # The lists of a data set also hold when only its folder of labels is given.
     top: Path = source.parent if source.name.lower() in ("annotations", "labels") else source
     root = root or source
-
     lists_in = cache(lists_of)
 
     @cache
@@ -97,7 +96,7 @@ def _by_lists(files: list[Name], home: Path, lists: dict[str, Path], root: Path,
 
 def _lists_among(folder: Path) -> dict[str, Path]:
     stems = {path.stem.lower().removeprefix("autosplit_").removesuffix("_list"): path for path in folder.glob("*.txt")}
-    return {name: stems[name] for name in sorted(_KNOWN & stems.keys()) if not _is_label(stems[name])}
+    return {name: stems[name] for name in sorted(stems.keys() & ALL_PART_NAMES) if not _is_label(stems[name])}
 
 
 def _is_label(path: Path) -> bool:

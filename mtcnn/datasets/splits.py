@@ -21,7 +21,7 @@ PART_NAMES = {
     "val": ("val", "valid", "validation", "dev", "eval", "evaluation", "holdout", "test", "testing"),
     "test": ("test", "testing"),
 }
-_PARTS = (*PART_NAMES["train"], *PART_NAMES["val"])
+ALL_PART_NAMES = (*PART_NAMES["train"], *PART_NAMES["val"])
 # A folder is a part if its name has only these beside the part's: train2017 is one, train_station is not.
 _FILLERS = {"images", "image", "imgs", "img", "labels", "annotations", "data", "wider", "obj", "faces", "face", ""}
 
@@ -34,7 +34,7 @@ def _words(name: str) -> set[str]:
 
 def part_of(name: str, anywhere: bool = False) -> str | None:
     words = _words(name)
-    return next((part for part in _PARTS if part in words and (anywhere or words - _FILLERS == {part})), None)
+    return next((part for part in ALL_PART_NAMES if part in words and (anywhere or words - _FILLERS == {part})), None)
 
 
 def is_folder_of(split: str, folder: Path) -> bool:
@@ -51,7 +51,7 @@ def _parts_of_siblings(names: set[str]) -> dict[str, str | None]:
     loose = {name: part_of(name, anywhere=True) for name in names}
     if all(loose.values()) and has_both_kinds(loose.values()):
         return loose
-    claims = {name: (frozenset(_words(name) - {*_PARTS}), part) for name, part in loose.items()}
+    claims = {name: (frozenset(_words(name) - {*ALL_PART_NAMES}), part) for name, part in loose.items()}
     twins = Counter(rest for rest, part in set(claims.values()) if part)
     return {name: part if twins[rest] > 1 else part_of(name) for name, (rest, part) in claims.items()}
 

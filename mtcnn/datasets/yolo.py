@@ -9,10 +9,7 @@ import numpy as np
 from mtcnn.arrays import Array
 from mtcnn.datasets.listing import Listing
 from mtcnn.datasets.split_lists import files_of_split
-from mtcnn.datasets.splits import (
-    part_of,
-    through_part_links,
-)
+from mtcnn.datasets.splits import part_of, through_part_links
 from mtcnn.datasets.text import MAX_NUMBER, Line, line_error, read_lines
 from mtcnn.datasets.yolo_settings import class_names, listed_elsewhere, listed_images, nearest_settings, read_settings
 from mtcnn.errors import MtcnnError

@@ -6,12 +6,16 @@ from typing import Any
 
 from mtcnn.datasets.locating import locate
 from mtcnn.datasets.split_lists import lists_of, named_in
-from mtcnn.datasets.splits import PART_NAMES, is_folder_of, no_such_part, part_of
+from mtcnn.datasets.splits import ALL_PART_NAMES, PART_NAMES, is_folder_of, no_such_part, part_of
 from mtcnn.datasets.text import read_lines, read_text
 from mtcnn.errors import MtcnnError, require
 from mtcnn.images import SUFFIXES, images_under
 
 _NAME_FILES = ("classes.txt", "*.names", "_darknet.labels")
+
+
+def is_settings(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml") and "names" in read_text(path, 1 << 16)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -30,13 +34,13 @@ def nearest_settings(folder: Path, label_file: Path | None) -> dict[str, Any]:
     homes = [it for it in (label_file.parents if label_file else ()) if folder in it.parents]
     homes += folder.parents[:2] if part_of(folder.name) else ()
     files = (home / name for home in homes for name in ("data.yaml", "dataset.yaml"))
-    found = next((file for file in files if file.is_file() and "names" in read_text(file, 1 << 16)), None)
+    found = next((file for file in files if file.is_file() and is_settings(file)), None)
     return read_settings(found) if found else {}
 
 
 def listed_images(source: Path, settings: dict[str, Any], split: str, among: list[str] | None) -> list[str]:
     """The split's images by data.yaml, whose paths are often another machine's. `among` are those of --images."""
-    given = {name for names in PART_NAMES.values() for name in names if settings.get(name)}
+    given = {name for name in ALL_PART_NAMES if settings.get(name)}
     wanted = [name for name in PART_NAMES[split] if name in given]
     if not wanted and len(given) == 1 and is_folder_of(split, source.parent):
         wanted = list(given)  # An export that was put in a part's folder may call its images by any part's name.
