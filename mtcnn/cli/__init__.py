@@ -1,11 +1,13 @@
 """The `mtcnn` command: arguments and printing only."""
 
+import gc
 import importlib
 import json
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 
 from mtcnn.cli.arguments import build_parser
 from mtcnn.runtime.errors import MtcnnError, UsageError
@@ -38,6 +40,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
+def _imported(name: str) -> ModuleType:
+    """What an import makes lives to the end, and searching it for garbage would take a quarter of a short command."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[name]
+
+
 def _run(argv: Sequence[str] | None) -> int:
     parser = build_parser()
     args, unknown = parser.parse_known_args(argv)
@@ -45,7 +59,7 @@ def _run(argv: Sequence[str] | None) -> int:
         parser.error(f"unrecognized arguments: {as_text(' '.join(map(without_secrets, unknown)))}")
     log_to_stderr()
     warnings.filterwarnings("ignore", "Image size")  # Pillow warns of images that are within our own limit.
-    report = getattr(importlib.import_module(f"mtcnn.cli.{_HOMES[args.command]}"), f"run_{args.command}")(args)
+    report = getattr(_imported(f"mtcnn.cli.{_HOMES[args.command]}"), f"run_{args.command}")(args)
     if text := json.dumps(report.result) if args.json and report.result else as_text(report.text):
         print(text)
     return int(report.partly_failed)

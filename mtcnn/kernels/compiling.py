@@ -26,7 +26,8 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # The public method first imports all that Numba can compile, and SciPy, which is a third of start-up.
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file raises errors of many kinds.
             with suppress(OSError):
                 self.flush()
