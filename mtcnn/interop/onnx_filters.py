@@ -1,15 +1,13 @@
-"""The two resampling filters as ONNX nodes, with the results of `kernels.resample` and `kernels.octaves`.
+"""The two resampling filters as ONNX nodes, with the results of `kernels.resample` and `kernels.octaves` unrounded.
 
-Each takes a (height, width, 3) uint8 image. `cut` takes (N, 4) grids, each a corner and its pixels' size as x and y,
-and gives (N, 3, rows, columns) floats. N is at least 1. `level` does the same for one large grid.
+Each takes a (1, 3, height, width) image of floats, and a gain for them. `cut` takes (N, 4) grids, each a corner and its
+pixels' size as x and y, and gives (N, 3, rows, columns). N is at least 1. `level` does the same for one large grid.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 
 from mtcnn.interop.onnx_graph import Value
-from mtcnn.kernels.octaves import FINEST_STEP, PARTS
+from mtcnn.kernels.octaves import FINEST_STEP
 from mtcnn.runtime.arrays import Tensor
 
 HALVINGS = 12  # The last serves crops that are over 100,000 pixels wide.
@@ -20,8 +18,9 @@ def _centres(grids: Tensor, axis: int, count: Tensor) -> Tensor:
 
 
 class AreaMeans:
-    def __init__(self, image: Value) -> None:
-        self.size, self.image = image.shape[:2], image.then("Pad", [0, 0, 0, 1, 1, 0])
+    def __init__(self, planes: Value, gain: Tensor) -> None:
+        self.size, self.gain = planes.shape[2:], gain
+        self.image = planes[0].transpose(1, 2, 0).then("Pad", [0, 0, 0, 1, 1, 0])
 
     def cut(self, grids: Value, columns: Tensor, rows: Tensor) -> Value:
         """One by one, since a summed-area table of the whole image would need double precision."""
@@ -31,11 +30,11 @@ class AreaMeans:
         def one(number: Value) -> list[Value]:
             (left, right, *across), (top, bottom, *down) = ([it[number] for it in parts] for parts in ends)
             region = self.image.then("Slice", grids.graph.vector(top, left), grids.graph.vector(bottom, right))
-            sums = _sums_between(_sums_between(region.astype(float), *down).transpose(1, 2, 0), *across)
+            sums = _sums_between(_sums_between(region, *down).transpose(1, 2, 0), *across)
             return [sums.transpose(1, 2, 0)[None]]
 
         (sums,) = grids.graph.joined(grids.shape[0], [grids.graph.zeros((0, 3, rows, columns))], one)
-        return sums / (4 * reach[:, 0] * reach[:, 1])[:, None, None, None]
+        return sums * (self.gain / (4 * reach[:, 0] * reach[:, 1]))[:, None, None, None]
 
     level = cut
 
@@ -54,61 +53,71 @@ def _sums_between(lines: Value, whole: Value, parts: Value) -> Value:
 
 
 class Octaves:
-    """One picture holds the image and, in a column to its right, all its halvings, with black lines between them."""
+    """The image stays as it is, since copying it is slow. Its halvings lie in one column, each framed in black."""
 
-    def __init__(self, image: Value) -> None:
-        octaves: list[Tensor] = [image.transpose(2, 0, 1)[None]]
+    def __init__(self, planes: Value, gain: Tensor) -> None:
+        octaves: list[Tensor] = [planes]
+        halving = {"kernel_shape": [2, 2], "strides": [2, 2], "auto_pad": "SAME_UPPER", "count_include_pad": 1}
         for _ in range(HALVINGS):
-            halving = {"kernel_shape": [2, 2], "strides": [2, 2], "auto_pad": "SAME_UPPER", "count_include_pad": 1}
-            octaves.append((octaves[-1].astype(float).then("AveragePool", **halving) + 0.5).astype(np.uint8))
-        self.scales = image.graph.constant(0.5 ** np.arange(len(octaves)))
-        self.heights, self.widths = ((side * self.scales).then("Ceil") for side in image.shape[:2])
-        self.tops: Tensor = np.concatenate([[0], (self.heights[1:] + 1).then("CumSum", 0, exclusive=1)])
-        self.lefts = (self.widths[0] + 1) * np.sign(np.arange(len(octaves)))
-        column: Tensor = np.concatenate([_padded(it, it.shape[2] + 1, octaves[1].shape[3]) for it in octaves[1:]], 2)
-        height = np.maximum(image.shape[0], column.shape[2])
-        parts = _padded(octaves[0], height, image.shape[1] + 1), _padded(column, height, column.shape[3])
-        self.atlas: Tensor = np.concatenate(parts, 3).astype(float)
+            octaves.append(octaves[-1].then("AveragePool", **halving))
+        self.planes, self.gain, self.scales = planes, gain, planes.graph.constant(0.5 ** np.arange(len(octaves)))
+        heights, widths = ((side * self.scales).then("Ceil") for side in planes.shape[2:])
+        tops: Tensor = np.concatenate([[0], (heights[1:] + 2).then("CumSum", 0, exclusive=1) + 1])
+        self.corners = np.column_stack([planes.graph.constant(np.sign(np.arange(len(octaves)))), tops])
+        self.sizes = np.column_stack([widths, heights])
+        self.column: Tensor = np.concatenate([_framed(it, octaves[1].shape[3]) for it in octaves[1:]], 2)
 
-    def _places(self, grids: Tensor, counts: tuple[Tensor, Tensor]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """For x, then y: the samples' centres in each grid's octave, and that octave's start and side."""
+    def _places(self, grids: Tensor) -> tuple[Tensor, Tensor]:
+        """The grids within their octaves, and those octaves."""
         steps = grids[:, 2].clip(min=grids[:, 3])[:, None] * self.scales[1:]
-        octave = (steps >= FINEST_STEP).astype(int).then("ReduceSum", [1])
-        grids = grids * self.scales[octave]
-        for axis, (starts, sides) in enumerate(((self.lefts, self.widths), (self.tops, self.heights))):
-            centres = np.floor(_centres(grids, axis, counts[axis]) * PARTS + 0.5) / PARTS
-            yield centres.clip(-0.5, sides[octave] + 0.5), starts[octave], sides[octave]
+        octaves = (steps >= FINEST_STEP).astype(int).then("ReduceSum", [1], keepdims=0)
+        return grids * self.scales[octaves][:, None], octaves
 
     def cut(self, grids: Value, columns: int, rows: int) -> Tensor:
-        x, y = (
-            (centres + start) * 2 / self.atlas.shape[3 - axis] - 1
-            for axis, (centres, start, _) in enumerate(self._places(grids, (columns, rows)))
+        grids, octaves = self._places(grids)
+        near, is_whole = grids[:, :2] + self.corners[octaves], octaves < 1
+        regions: Tensor = np.concatenate([near, near + grids[:, 2:] * [columns, rows]], 1)
+        shape = {"output_width": columns, "output_height": rows, "sampling_ratio": 1}
+        chosen = np.where(is_whole)[0], np.where(~is_whole)[0]
+        parts = [
+            source.then("RoiAlign", regions[its], 0 * its, **shape)
+            for source, its in zip((self.planes, self.column), chosen, strict=True)
+        ]
+        numbers = grids.graph.arange(grids.shape[0])
+        samples = np.concatenate(parts)[numbers.then("ScatterElements", np.concatenate(chosen), numbers)]
+        # RoiAlign repeats the image's edge, which must fade to black. Beyond a halving's frame lies another.
+        across, down = (
+            np.minimum(centres + 0.5, self.sizes[octaves][:, axis, None] + 0.5 - centres).clip(0, 1)
+            for axis, centres in enumerate((_centres(grids, 0, columns), _centres(grids, 1, rows)))
         )
-        # Every pair of an x and a y, as a product of matrices. Broadcasting is far slower.
-        column, is_y = np.divmod(np.arange(2 * columns), 2)
-        across = x[:, None, column] * np.stack([1 - is_y, 0 * is_y]) + np.stack([0 * is_y, is_y])
-        pairs = y[..., None].then("Pad", [0, 0, 1, 0, 0, 0], 1.0) @ across
-        samples = self.atlas.then("GridSample", pairs.reshape(1, -1, columns, 2))
-        return np.floor(samples + 0.5).reshape(3, -1, rows, columns).transpose(1, 0, 2, 3)
+        across, down = (np.where(is_whole[:, None], it, np.ceil(it)) for it in (across, down))
+        return samples * ((down * self.gain)[..., None] @ across[:, None])[:, None]
 
     def level(self, grid: Value, columns: Tensor, rows: Tensor) -> Tensor:
         """Blending whole rows is several times as fast as sampling single pixels."""
-        (x, left, width), (y, top, height) = ([it[0] for it in parts] for parts in self._places(grid, (columns, rows)))
-        corners = (np.concatenate(it).astype(int) for it in ((top, left), (top + height, left + width)))
-        octave = self.atlas.then("Slice", *corners, [2, 3])
-        return np.floor(_blended(_blended(octave, y, height), x, width) + 0.5)
+        grid, octaves = self._places(grid)
+        corner, size = (table[octaves[0]].astype(int) for table in (self.corners, self.sizes))
+        # One of the two parts is empty.
+        parts = [
+            source.then("Slice", corner, corner + size * is_there.astype(int), [3, 2]).then("Flatten", axis=2)
+            for source, is_there in ((self.planes, octaves < 1), (self.column, octaves > 0))
+        ]
+        octave = np.concatenate(parts, 1).reshape(1, 3, size[1], size[0])
+        lines = _blended(octave, _centres(grid, 1, rows)[0], size[1], self.gain)
+        return _blended(lines, _centres(grid, 0, columns)[0], size[0], 1)
 
 
-def _blended(planes: Value, centres: Value, side: Value) -> Value:
+def _blended(planes: Value, centres: Value, side: Value, gain: Tensor) -> Value:
     """Rows that are interpolated at `centres`, as columns."""
     before = np.floor(centres - 0.5)
     share = centres - 0.5 - before
     first, second = (
-        planes[:, :, at.clip(0, side - 1).astype(int)] * (part * ((at >= 0) & (at < side)))[:, None]
+        planes[:, :, at.clip(0, side - 1).astype(int)] * (gain * part * ((at >= 0) & (at < side)))[:, None]
         for at, part in ((before, 1 - share), (before + 1, share))
     )
     return (first + second).transpose(0, 1, 3, 2)
 
 
-def _padded(planes: Tensor, height: Tensor, width: Tensor) -> Tensor:
-    return planes.then("Pad", planes.graph.vector(*[0] * 6, height - planes.shape[2], width - planes.shape[3]))
+def _framed(planes: Tensor, width: Tensor) -> Tensor:
+    """Widened to `width`, and with a black line around that."""
+    return planes.then("Pad", planes.graph.vector(0, 0, 1, 1, 0, 0, 1, width - planes.shape[3] + 1))

@@ -23,6 +23,7 @@ _UFUNCS: dict[Any, str] = {
     np.subtract: "Sub",
     np.multiply: "Mul",
     np.divide: "Div",
+    np.power: "Pow",
     np.minimum: "Min",
     np.maximum: "Max",
     np.floor: "Floor",

@@ -21,7 +21,7 @@ from mtcnn.nets.weights import Net
 from mtcnn.runtime.arrays import Tensor
 
 FILE_NAME = "detector.onnx"
-OPSET = 16  # the first with GridSample
+OPSET = 16  # the first whose RoiAlign puts a pixel's centre at a half
 CROP_PIXELS_AT_ONCE = 64 * 32 * 32
 # In single precision, a whole number of cells may come out this much larger.
 SLACK = 1e-3
@@ -43,10 +43,10 @@ class GraphBackend:
     def __init__(self, nets: Sequence[Net], image: Value) -> None:
         self.nets, self.stages, self.graph = nets, [net.stage for net in nets], image.graph
         self.size = image.shape[0], image.shape[1]
-        if nets and nets[0].stage.brightens:
-            image = (image * gain(image.max().astype(float))).astype(np.uint8)
+        planes = image.transpose(2, 0, 1)[None].astype(float)
+        brighter = gain(planes.max()) if nets and nets[0].stage.brightens else 1
         # A filter that no stage uses is left out of the model.
-        octaves, means = Octaves(image), AreaMeans(image)
+        octaves, means = Octaves(planes, brighter), AreaMeans(planes, brighter)
         self.filters: list[Any] = [octaves if it.from_octaves else means for it in self.stages]
 
     def pyramid(
