@@ -21,6 +21,7 @@ from mtcnn.imaging.images import read_image
 
 HERE = Path(__file__).parent
 MTCNN, PLAIN = (sys.executable, "-m", "mtcnn"), (sys.executable, HERE / "plain.py")
+LOWEST_SCORE, YUNET_SCORE = 0.02, 0.6  # for AP; and for YuNet beside our default settings
 
 
 class Measured(NamedTuple):

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
-from common import evaluate, main, resized, show, time_ours, time_peer, wider_ap
+from common import LOWEST_SCORE, YUNET_SCORE, evaluate, main, resized, show, time_ours, time_peer, wider_ap
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -13,7 +13,6 @@ from mtcnn.datasets.loading import load_dataset
 from mtcnn.kernels.dots import FORM_NAME
 
 PLOT = Path(__file__).parent.parent / "docs" / "tradeoff.png"
-LOWEST_SCORE, YUNET_SCORE = 0.02, 0.6  # for AP; and for YuNet beside our default settings
 # Twice YuNet's speed is the target with VNNI or ARM's dot product, and its own speed without.
 TARGET = 2 if "VNNI" in FORM_NAME or "dot" in FORM_NAME else 1
 
