@@ -6,14 +6,23 @@ A graph is recorded without an image, so nothing here may branch on what an arra
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from mtcnn.detection.pyramid import Pyramid
 from mtcnn.geometry import boxes
 from mtcnn.geometry.detections import Candidates
-from mtcnn.nets.layers import BOX, FAVOURED, LANDMARKS, LEAST_COUNTED_SIDE, MANY_WINDOWS, STAGE_NAMES, Stage
+from mtcnn.nets.layers import (
+    BOX,
+    FAVOURED,
+    LANDMARKS,
+    LEAST_COUNTED_SIDE,
+    MANY_WINDOWS,
+    STAGE_NAMES,
+    USUAL_PIXELS,
+    Stage,
+)
 from mtcnn.nets.weights import Net
-from mtcnn.runtime.arrays import Array, Tensor
+from mtcnn.runtime.arrays import Array, Tensor, at_least, at_most
 from mtcnn.runtime.errors import UsageError, check_range
 
 # A face that scores less at the first look gets no second one, whatever the threshold.
@@ -111,77 +120,74 @@ def scan_windows(backend: Backend, settings: Settings) -> tuple[Tensor, Tensor, 
     return windows, outputs, cells[:, 0], cells[:, 0] * levels.table.shape[0] + cells[:, 1]
 
 
-class _Rated(NamedTuple):
-    """Windows, a net's outputs for them, and the image of each."""
-
-    windows: Tensor
-    outputs: Tensor
-    images: Tensor
-
-    def select(self, rows: Tensor) -> "_Rated":
-        return _Rated(*(column[rows] for column in self))
-
-    def placed(self) -> Candidates:
-        points = self.outputs[:, LANDMARKS].reshape(-1, 5, 2) if self.outputs.shape[1] == LANDMARKS.stop else None
-        return Candidates(
-            boxes.apply_offsets(self.windows, self.outputs[:, BOX]),
-            self.outputs[:, 0],
-            self.images,
-            None if points is None else boxes.place_points(self.windows, points),
-        )
-
-
 def propose(backend: Backend, settings: Settings) -> Candidates:
     windows, outputs, images, levels = scan_windows(backend, settings)
-    rated = _Rated(windows, _favoured(backend, 0, windows, outputs), images)
     if settings.overlaps[0] < 1:
-        rated = rated.select(backend.suppress(windows, outputs[:, 0], levels, settings.overlaps[0], False))
-    return _survivors(backend, settings, 0, rated, settings.thresholds[0], settings.max_proposals).placed()
+        kept = backend.suppress(windows, outputs[:, 0], levels, settings.overlaps[0], False)
+        windows, outputs, images = windows[kept], outputs[kept], images[kept]
+    found = _placed(backend, 0, windows, outputs, images)
+    return _survivors(backend, settings, 0, windows, found, settings.thresholds[0], settings.max_proposals)
 
 
 def refine(backend: Backend, settings: Settings, number: int, found: Candidates) -> Candidates:
     stage, threshold = backend.stages[number], settings.thresholds[number]
-    rated = _look(backend, number, found, stage.carry)
+    windows, found = look(backend, number, found, stage.carry)
     if stage.looks_twice:
-        rated = _survivors(backend, settings, number, rated, min(threshold, SECOND_LOOK_FROM))
-        is_likely = rated.outputs[:, 0] >= logit(SECOND_LOOK_FROM)
-        first = rated.select(is_likely).placed()
-        again = _look(backend, number + 1, first, 0.5)
-        if first.landmarks is not None:
-            earlier = boxes.points_within(again.windows, first.landmarks).reshape(-1, 10)
-            again.outputs[:, LANDMARKS] = (again.outputs[:, LANDMARKS] + earlier) / 2
-        if threshold < SECOND_LOOK_FROM:
-            again = _Rated(*map(backend.xp.concatenate, zip(again, rated.select(~is_likely), strict=True)))
-        rated = again
-    return _survivors(backend, settings, number, rated, threshold).placed()
+        first = _survivors(backend, settings, number, windows, found, min(threshold, SECOND_LOOK_FROM))
+        is_likely = first.logits >= logit(SECOND_LOOK_FROM) if threshold < SECOND_LOOK_FROM else None
+        found = looked_again(backend, number, first if is_likely is None else first.select(is_likely))
+        if is_likely is not None:
+            found = found.joined(first.select(~is_likely), backend.xp)
+        windows = found.boxes
+    return _survivors(backend, settings, number, windows, found, threshold)
 
 
-def _look(backend: Backend, number: int, found: Candidates, carry: float) -> _Rated:
-    """`carry` is the share of the new logits that is the old ones."""
+def look(backend: Backend, number: int, found: Candidates, carry: float) -> tuple[Tensor, Candidates]:
+    """The windows, and what a net makes of them. `carry` is the share of the new logits that is the old ones."""
     windows = boxes.square(found.boxes)
     outputs = backend.rescore(number, boxes.with_context(windows, backend.stages[number].context), found.images)
-    outputs = _favoured(backend, number, windows, outputs)
-    if carry:
-        outputs[:, 0] += carry * (found.logits - outputs[:, 0])
-    return _Rated(windows, outputs, found.images)
+    seen = _placed(backend, number, windows, outputs, found.images)
+    return windows, seen._replace(logits=seen.logits + carry * (found.logits - seen.logits)) if carry else seen
 
 
-def _favoured(backend: Backend, number: int, windows: Tensor, outputs: Tensor) -> Tensor:
-    stage, sides = backend.stages[number], windows[:, 2] - windows[:, 0]
+def looked_again(backend: Backend, number: int, first: Candidates) -> Candidates:
+    """By the mirror of the net that found them."""
+    _, again = look(backend, number + 1, first, 0.5)
+    return again if first.landmarks is None else again._replace(landmarks=(again.landmarks + first.landmarks) / 2)
+
+
+def _placed(backend: Backend, number: int, windows: Tensor, outputs: Tensor, images: Tensor) -> Candidates:
+    points = outputs[:, LANDMARKS].reshape(-1, 5, 2) if outputs.shape[1] == LANDMARKS.stop else None
+    return Candidates(
+        boxes.apply_offsets(windows, outputs[:, BOX]),
+        _favoured(backend, backend.stages[number], windows[:, 2] - windows[:, 0], outputs[:, 0]),
+        images,
+        None if points is None else boxes.place_points(windows, points),
+    )
+
+
+def _favoured(backend: Backend, stage: Stage, sides: Tensor, logits: Tensor) -> Tensor:
+    pixels, (least, middle, most) = backend.size[0] * backend.size[1], FAVOURED
     if stage.favour:
-        outputs[:, 0] += stage.favour * backend.xp.log2(sides.clip(FAVOURED[0], FAVOURED[2]) / FAVOURED[1])
+        apparent = sides * ((USUAL_PIXELS / at_least(pixels, USUAL_PIXELS)) ** 0.5 / middle)
+        logits = logits + stage.favour * backend.xp.log2(at_most(at_least(apparent, least / middle), most / middle))
     if stage.wariness:
-        counted = sides.clip(min=LEAST_COUNTED_SIDE)
-        surplus = backend.size[0] * backend.size[1] / MANY_WINDOWS / (counted * counted)
-        outputs[:, 0] -= stage.wariness * backend.xp.log2(surplus.clip(min=1))
-    return outputs
+        counted = at_least(sides, LEAST_COUNTED_SIDE)
+        logits = logits - stage.wariness * backend.xp.log2(at_least(pixels / MANY_WINDOWS / (counted * counted), 1))
+    return logits
 
 
 def _survivors(
-    backend: Backend, settings: Settings, number: int, rated: _Rated, threshold: float, most: int | None = None
-) -> _Rated:
-    stage, passed = backend.stages[number], backend.xp.where(rated.outputs[:, 0] >= logit(threshold))[0]
-    windows, outputs, images = rated.select(passed)
-    compared = windows if stage.compares_windows else boxes.apply_offsets(windows, outputs[:, BOX])
-    kept = backend.suppress(compared, outputs[:, 0], images, settings.overlaps[number + 1], stage.of_smaller)
-    return rated.select(passed[kept[:most]])
+    backend: Backend,
+    settings: Settings,
+    number: int,
+    windows: Tensor,
+    found: Candidates,
+    threshold: float,
+    most: int | None = None,
+) -> Candidates:
+    stage, passed = backend.stages[number], backend.xp.where(found.logits >= logit(threshold))[0]
+    compared = windows if stage.compares_windows else found.boxes
+    overlap = settings.overlaps[number + 1]
+    kept = backend.suppress(compared[passed], found.logits[passed], found.images[passed], overlap, stage.of_smaller)
+    return found.select(passed[kept[:most]])

@@ -19,7 +19,7 @@ WORK_PER_THREAD = 6_000_000
 _NO_CELLS = np.empty(0, np.int32)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=128)
 def _tiles(levels: Pyramid) -> tuple[Array, Array, int]:
     """The pyramid in tiles of even size, largest level first: their grids, their rows for `passes`, and all cells."""
     grids, tiles, cells, stage = [], [], 0, levels.stage

@@ -39,7 +39,7 @@ class _Scratch(threading.local):
 
 
 scratch = _Scratch()
-_octave_shapes = lru_cache(maxsize=16)(octaves.octave_shapes)
+_octave_shapes = lru_cache(maxsize=128)(octaves.octave_shapes)
 
 
 def _read_only(array: Array) -> Array:

@@ -15,7 +15,7 @@ def gain(brightest: Tensor) -> Tensor:
 
 
 def brightened(image: Array, first: Stage) -> Array:
-    # A few rows settle it for nearly every image.
-    if not first.brightens or image[:: len(image) // 8 + 1].max() >= DIM or (brightest := image.max()) >= DIM:
+    few = image[:: len(image) // 8 + 1, :: image.shape[1] // 24 + 1]  # They settle it for nearly every image.
+    if not first.brightens or few.max() >= DIM or (brightest := image.max()) >= DIM:
         return image
     return (np.arange(DIM, dtype=np.float32) * gain(np.array([brightest], np.float32))).astype(np.uint8).take(image)

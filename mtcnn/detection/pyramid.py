@@ -52,7 +52,7 @@ def lay_out(stage: Stage, height: Tensor, width: Tensor, min_face: float, factor
     return Pyramid(stage, x, y, steps, columns, rows)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=128)
 def pyramid(
     stage: Stage, height: int, width: int, min_face: float, factor: float, share: tuple[int, int] = (0, 1)
 ) -> Pyramid:

@@ -20,6 +20,9 @@ class Candidates(NamedTuple):
     def select(self, rows: Tensor) -> "Candidates":
         return Candidates(*(None if column is None else column[rows] for column in self))
 
+    def joined(self, others: "Candidates", xp: Any = np) -> "Candidates":
+        return Candidates(*(None if a is None else xp.concatenate([a, b]) for a, b in zip(self, others, strict=True)))
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:

@@ -19,20 +19,20 @@ def nearest(boxes: Array, others: Array, of_own_area: bool = False) -> Nearest:
     if len(boxes) and len(others):
         order = np.argsort(others[:, 0])
         swept = others[order].astype(np.float64, order="C")
-        reach = np.maximum.accumulate(swept[:, 2])
-        _sweep(boxes.astype(np.float64, order="C"), swept, order, reach, of_own_area, *found)
+        starts = np.maximum.accumulate(swept[:, 2]).searchsorted(boxes[:, 0])
+        _sweep(boxes.astype(np.float64, order="C"), swept, order, starts, of_own_area, *found)
     return found
 
 
 @kernel
 def _sweep(
-    boxes: Array, others: Array, order: Array, reach: Array, of_own_area: bool, index: Array, overlap: Array
+    boxes: Array, others: Array, order: Array, starts: Array, of_own_area: bool, index: Array, overlap: Array
 ) -> None:
-    """`others` are sorted by their left edge, and `reach` is the farthest right edge so far."""
+    """`others` are sorted by their left edge, and none before a box's start reaches as far right as that box."""
     for box in range(len(boxes)):
         x1, y1, x2, y2 = boxes[box, 0], boxes[box, 1], boxes[box, 2], boxes[box, 3]
         area = (x2 - x1) * (y2 - y1)
-        for at in range(np.searchsorted(reach, x1), len(others)):
+        for at in range(starts[box], len(others)):
             left, top, right, bottom = others[at, 0], others[at, 1], others[at, 2], others[at, 3]
             if left >= x2:
                 break

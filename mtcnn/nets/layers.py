@@ -12,6 +12,8 @@ PIXEL_MEAN, PIXEL_SCALE = 127.5, 128.0
 POOL_STRIDE = 2
 # Large windows are few, so they can afford more mistakes. A window of the middle size, in pixels, gains nothing.
 FAVOURED = (14, 28, 112)
+# In an image of more pixels than this, a window is favoured by the size that it would have in one of this many.
+USUAL_PIXELS = 1_000_000
 # A large image has more chances of a false face. Windows under the least side, in pixels, count as that large.
 MANY_WINDOWS, LEAST_COUNTED_SIDE = 2500, 20
 MAX_CROP_SIZE, MAX_CHANNELS = 128, 4096

@@ -315,3 +315,13 @@ def test_crops_with_a_margin(astronaut):
     assert np.array_equal(crop_faces(astronaut.image, face, size=60, margin=0.25)[0], astronaut.image[90:150, 90:150])
     with pytest.raises(MtcnnError, match="no landmarks"):
         align_faces(astronaut.image, face)
+
+
+def test_a_face_gains_nothing_from_being_enlarged_with_its_picture(astronaut):
+    picture = np.zeros((1000, 1000, 3), np.uint8)
+    picture[:128, :128] = cv2.resize(astronaut.image, (128, 128), interpolation=cv2.INTER_AREA)
+    detector = Detector(precision="float32", min_face=20)
+    score = detector.detect(picture).scores[0]
+    detector.min_face = 80
+    enlarged = detector.detect(picture.repeat(4, 0).repeat(4, 1)).scores[0]
+    assert np.log((1 - enlarged) / (1 - score)) == pytest.approx(0, abs=0.5)
