@@ -41,7 +41,7 @@ def sighted(tracks: Array, rows: Array, points: Array, logits: Array) -> Array:
     errors, count, gaps = points - seen["points"], seen["sightings"][:, None] + 1, seen["misses"][:, None]
     # At first, the gain that fits a straight line through all sightings.
     gains = np.maximum((4 * count - 2) / (count * (count + 1)), STEADY_GAIN)
-    gains = np.minimum(gains + (errors / (SURPRISE * long_sides(points[:, :4]).clip(min=1)[:, None])) ** 2, 1)
+    gains = np.minimum(gains + (errors / (SURPRISE * np.maximum(long_sides(points[:, :4]), 1)[:, None])) ** 2, 1)
     seen["points"] += np.where(gaps > 1, 1, gains) * errors
     seen["speeds"] += gains**2 / (2 - gains) * errors / gaps
     seen["logit"] = np.where(gaps[:, 0] > 1, logits, smoothed(seen["logit"], logits))

@@ -13,6 +13,8 @@ LEAST_LIKENESS = 0.35  # a correlation
 # Edges count from this step in the sum of the colours, and in full from twice that.
 EDGE = 4
 LEAST_EDGES = 12
+_STEPS = np.linspace(-2, 2, 4 * EDGE + 1, dtype=np.float32)
+_EDGES = _STEPS - _STEPS.clip(-1, 1)
 
 
 class Scenes:
@@ -23,9 +25,10 @@ class Scenes:
 
     def begins_with(self, thumbnail: Array) -> bool:
         """Whether a (side, side, 3) thumbnail is of another scene than the last. A blank one is passed over."""
-        grey = thumbnail.astype(np.float32) @ np.ones(3, np.float32)
-        steps = np.stack([grey[1:, 1:] - grey[1:, :-1], grey[1:, 1:] - grey[:-1, 1:]], axis=2) / EDGE
-        edges = steps.clip(-2, 2) - steps.clip(-1, 1)
+        grey = thumbnail[..., 0].astype(np.intp) + thumbnail[..., 1] + thumbnail[..., 2]
+        edges = np.empty((len(grey) - 1, len(grey) - 1, 2), np.float32)
+        for axis, before in enumerate((grey[1:, :-1], grey[:-1, 1:])):
+            edges[..., axis] = _EDGES.take(grey[1:, 1:] - before + 2 * EDGE, mode="clip")
         if np.vdot(edges, edges) < LEAST_EDGES:
             return False
         last, self._last = self._last, edges

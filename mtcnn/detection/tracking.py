@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mtcnn.detection import motion
-from mtcnn.detection.cascade import Settings, logit, propose, refine
+from mtcnn.detection.cascade import Settings, logit, look, looked_again, propose, refine
 from mtcnn.detection.cpu import CpuBackend
 from mtcnn.detection.detector import Detector
 from mtcnn.detection.motion import TRACK, boxes_of
@@ -17,7 +17,8 @@ from mtcnn.imaging.images import ImageLike, read_image
 from mtcnn.runtime.arrays import Array
 from mtcnn.runtime.errors import UsageError
 
-SEARCH_FRAMES = 4  # Each frame scans one of this many parts of the pyramid.
+# The pyramid is scanned once in this many frames, in this many parts. Each part has a fixed cost besides its cells.
+SEARCH_FRAMES, SEARCH_PARTS = 4, 2
 MEMORY_FRAMES = 25  # A face that comes back within this many frames has its old id.
 # How far a followed face's logit may sink below the threshold: when smoothed, and in one frame.
 SLACK, MOMENTARY_SLACK = 0.8, 1.6
@@ -44,11 +45,13 @@ class Tracker:
         """The faces in the next frame, best first, with their `ids`."""
         backend, settings = self.detector.backend(read_image(frame), self.detector.threads), self.detector.settings
         if self._begins_scene(backend):
-            tracks: Array = self._tracks[:0]
+            tracks = self._with_new(self._tracks[:0], _search(backend, settings, np.empty((0, 4))))
         else:
             tracks = _follow(backend, settings, motion.advanced(self._tracks))
-            settings = replace(settings, share=(self._frames % SEARCH_FRAMES, SEARCH_FRAMES))
-        tracks = self._with_new(tracks, _search(backend, settings, boxes_of(tracks[tracks["misses"] == 0])))
+            part, is_between = divmod(self._frames % SEARCH_FRAMES, SEARCH_FRAMES // SEARCH_PARTS)
+            if not is_between:
+                known = boxes_of(tracks[tracks["misses"] == 0])
+                tracks = self._with_new(tracks, _search(backend, replace(settings, share=(part, SEARCH_PARTS)), known))
         self._tracks, self._frames = tracks[tracks["misses"] <= MEMORY_FRAMES], self._frames + 1
         seen = tracks[tracks["misses"] == 0]
         seen = seen[np.argsort(-seen["logit"], kind="stable")]
@@ -97,7 +100,7 @@ def _follow(backend: CpuBackend, settings: Settings, tracks: Array) -> Array:
         around = expected[sought, None] + _AROUND * boxes.long_sides(expected[sought])[:, None, None]
         others = _best_of(backend, settings, around.reshape(-1, 4), sought.repeat(len(_AROUND)), tracks["logit"])
         others = others.select((others.logits >= floor) & (nearest(others.boxes, found.boxes).overlap < SAME_FACE))
-        found = Candidates(*(None if a is None else np.concatenate([a, b]) for a, b in zip(found, others, strict=True)))
+        found = found.joined(others)
     # Where two have come upon one face, it belongs to the one that was last seen and expected there.
     claims = boxes.iou(found.boxes, expected[found.images]) - tracks["misses"][found.images]
     kept = backend.suppress(found.boxes, claims, 0 * found.images, settings.overlaps[-1], last.of_smaller)
@@ -106,12 +109,15 @@ def _follow(backend: CpuBackend, settings: Settings, tracks: Array) -> Array:
 
 
 def _best_of(backend: CpuBackend, settings: Settings, places: Array, owners: Array, logits: Array) -> Candidates:
-    """The later nets on the most likely of each track's places. Tracks stand in for images, so NMS keeps them apart."""
-    lenient = replace(settings, thresholds=(0,) * len(settings.thresholds))
+    """The later nets on the most likely of each track's places."""
     found = Candidates(places.astype(np.float32), logits[owners], owners)
-    for stage in range(1, len(settings.thresholds)):
-        found = refine(backend, lenient, stage, found)
-        found = found.select(np.unique(found.images, return_index=True)[1])
+    for number, stage in enumerate(backend.stages[1 : len(settings.thresholds)], 1):
+        _, found = look(backend, number, found, stage.carry)
+        if stage.looks_twice:
+            found = looked_again(backend, number, found)
+        if (found.images[1:] == found.images[:-1]).any():
+            order = np.argsort(-found.logits, kind="stable")
+            found = found.select(order[np.unique(found.images[order], return_index=True)[1]])
     return found
 
 
@@ -119,7 +125,10 @@ def _search(backend: CpuBackend, settings: Settings, known: Array) -> Candidates
     """The cascade, without the candidates that lie on faces that are `known`."""
     found = propose(backend, settings)
     for stage in range(1, len(settings.thresholds)):
-        found = refine(backend, settings, stage, found.select(nearest(found.boxes, known).overlap < SAME_FACE))
+        found = found.select(nearest(found.boxes, known).overlap < SAME_FACE)
+        if not len(found.boxes):
+            return found
+        found = refine(backend, settings, stage, found)
     if backend.stages[-1].of_smaller:
         found = found.select(nearest(found.boxes, known, of_own_area=True).overlap < settings.overlaps[-1])
     return found.select(nearest(found.boxes, known).overlap < SAME_FACE)
