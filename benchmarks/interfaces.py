@@ -14,7 +14,7 @@ from common import MTCNN, main, median_ms, run, show
 from PIL import Image
 
 from mtcnn import MTCNN as DropIn
-from mtcnn import Detector, align_faces, crop_faces, nms
+from mtcnn import Detector, Tracker, align_faces, crop_faces, nms
 from mtcnn.crops.store import CropStore
 from mtcnn.datasets.loading import load_dataset
 from mtcnn.imaging.drawing import draw_faces
@@ -72,20 +72,13 @@ def calls(args: Namespace) -> None:
     crowd = max(args.dev[:30], key=lambda path: len(detector.detect(path)))
     for label, path in {"small": next(args.data.glob("mtfl/lfw_5590/*.jpg")), "crowd": crowd}.items():
         image = read_image(path)
-        faces, plain = detector.detect(image), median_ms(partial(detector.detect, image), 21)
+        faces = detector.detect(image)
+        show(f"detect, {label}", ms=median_ms(partial(detector.detect, image), 21))
+        show(f"detect(path), {label}", ms=median_ms(partial(detector.detect, path), 21))
+        show(f"MTCNN.detect_faces, {label}", ms=median_ms(partial(drop_in.detect_faces, image), 21))
+        show(f"Tracker.update, {label}", ms=median_ms(partial(Tracker(detector).update, image), 21))
         decoding = median_ms(partial(cv2.imread, str(path)), 21)
-        beside(
-            f"detect(path), {label}",
-            median_ms(partial(detector.detect, path), 21),
-            "imread_and_detect",
-            decoding + plain,
-        )
-        beside(
-            f"MTCNN.detect_faces, {label}",
-            median_ms(partial(drop_in.detect_faces, image[..., ::-1].copy()[..., ::-1]), 21),
-            "detect",
-            plain,
-        )
+        beside(f"read_image, {label}", median_ms(partial(read_image, path), 21), "imread", decoding)
         warp = len(faces) * median_ms(partial(cv2.warpAffine, image, np.eye(2, 3) * 1.1, (112, 112)), 21)
         for function in (align_faces, crop_faces):
             beside(
@@ -94,7 +87,7 @@ def calls(args: Namespace) -> None:
                 "warp_affine",
                 warp,
             )
-        beside(f"draw_faces, {len(faces)} faces", median_ms(partial(draw_faces, image, faces), 21), "detect", plain)
+        show(f"draw_faces, {len(faces)} faces", ms=median_ms(partial(draw_faces, image, faces), 21))
         show(f"nms, {len(faces)} boxes", ms=median_ms(partial(nms, faces.boxes, faces.scores), 21))
     show("Detector()", ms=median_ms(Detector))
 
@@ -124,6 +117,11 @@ def commands(args: Namespace) -> None:
         video.write(frames[frame][..., ::-1].copy())
     video.release()
     show("720p in and out, 300 frames", ms=command_ms("detect", clip, "--draw", args.scratch / "video"))
+    show("  tracked, to lines", ms=command_ms("detect", clip, "--track", "--out", args.scratch / "tracks.jsonl"))
+    for kind in ("yolo", "coco"):
+        labels = ("--labels", args.scratch / kind, "--label-format", kind)
+        beside(f"detect --labels, {kind}", command_ms("detect", folder, *labels), "decode", decoding)
+    beside("export onnx --whole", command_ms("export", "onnx", args.scratch, "--whole"), "import_onnx", importing("onnx"))
     show(
         "check the dev split",
         ms=command_ms("check", "--data", args.wider, "--split", "val", "--sheet", args.scratch / "sheet.jpg"),
