@@ -17,7 +17,7 @@ class Cropping:
     negatives_per_positive: float
     parts_per_positive: float = 1
     min_face: float = 10
-    # PNet has no earlier net, so a quick one is trained just to find its hard negatives.
+    # A quick net of this stage is trained first, just to find the hard negatives.
     scouted: bool = False
     # A small face's claim on crops goes with this power of its size. A higher one makes the net warier of blurs.
     size_power: float = 1
@@ -26,7 +26,9 @@ class Cropping:
     # A coarse scan has no window that overlaps each face well, so its windows are judged by their centre and size.
     by_centre: bool = False
     altered: float = 0  # the share of first looks that are altered too
-    unusual: float = 0  # the share of altered images that are rotated far, and of those that are enlarged far
+    unusual: float = 0  # the share of altered images that are rotated far; as many are enlarged, cut small or grey
+    upturned: float = 0  # the share that are rotated by any angle
+    shrunk: float = 0  # the share that are reduced until their faces are tiny
     held_out: int = 0  # how many images to validate on, where the usual share would be fewer
 
 

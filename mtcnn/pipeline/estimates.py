@@ -1,4 +1,4 @@
-"""Roughly how long each step takes on a CPU, for the progress bar. Only the ratios matter."""
+"""Roughly how long each step takes on a CPU, for the progress bar."""
 
 import math
 

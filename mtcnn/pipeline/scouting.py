@@ -13,7 +13,7 @@ from mtcnn.pipeline.prepare import PrepareOptions, prepare
 from mtcnn.pipeline.run_data import RunData
 from mtcnn.pipeline.train import TrainOptions, train
 from mtcnn.pipeline.workfolder import WorkFolder
-from mtcnn.runtime.progress import reporting_to
+from mtcnn.runtime.progress import aside
 from mtcnn.training.placement import Placement
 
 log = logging.getLogger(__name__)
@@ -28,8 +28,14 @@ def prepare_scouted(
         scout.root.mkdir(exist_ok=True)
         shutil.copyfile(folder.checksums, scout.checksums)
         settings = replace(data.settings, preset="quick", init="")
-        with reporting_to(None):
-            prepare(stage, scout, replace(data, settings=settings), replace(options, overwrite=Overwrite.STALE))
+        miners = options.weights or (folder.weights if stage.mined_by else None)
+        with aside():
+            prepare(
+                stage,
+                scout,
+                replace(data, settings=settings),
+                replace(options, weights=miners, overwrite=Overwrite.STALE),
+            )
             train(stage.name, scout, settings, TrainOptions(frequent=5000, overwrite=Overwrite.STALE), place)
         return load_net(scout.weights, stage.name)
 

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -47,7 +48,7 @@ class WholeRun:
 
 @contextmanager
 def whole_run(costs: dict[str, float]) -> Iterator[WholeRun]:
-    """`costs` has each step's expected time, in any unit."""
+    """`costs` has each step's expected time, in microseconds."""
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     layout = "{desc:12} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left" + (
@@ -56,18 +57,29 @@ def whole_run(costs: dict[str, float]) -> Iterator[WholeRun]:
     options = {"bar_format": layout, "smoothing": 0, "mininterval": _interval(), "miniters": 0}
     above_the_bar = [_log] if _log.handlers and sys.stderr.isatty() else []
     with tqdm(total=sum(costs.values()), **options) as bar, logging_redirect_tqdm(above_the_bar):
-        with reporting_to(run := WholeRun(costs, bar)):
+        with _reporting_to(run := WholeRun(costs, bar)):
             yield run
         run.advance(1)
 
 
 @contextmanager
-def reporting_to(run: WholeRun | None) -> Iterator[None]:
+def _reporting_to(run: WholeRun | None) -> Iterator[None]:
     token = _whole.set(run)
     try:
         yield
     finally:
         _whole.reset(token)
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """Work that the whole run's costs leave out. It has its own bars, and then counts for as long as it took."""
+    began = time.monotonic()
+    with _reporting_to(None):
+        yield
+    if run := _whole.get():
+        run.bar.total += (spent := 1e6 * (time.monotonic() - began))
+        run.bar.update(spent)
 
 
 def report(share: float) -> None:

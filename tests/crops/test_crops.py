@@ -3,19 +3,22 @@ from dataclasses import replace
 import lmdb
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from mtcnn import MtcnnError
+from mtcnn.crops.cutting import Miner
 from mtcnn.crops.sampling import choose_windows
 from mtcnn.crops.store import CropStore, StoreWriter
 from mtcnn.crops.targets import CLASS, FACE_SIZE, NEGATIVE, PART, POSITIVE, class_counts, label_windows
 from mtcnn.crops.views import random_view
 from mtcnn.datasets.dataset import Photo, held_out
+from mtcnn.detection.cutting import Picture
 from mtcnn.detection.pyramid import pyramid
 from mtcnn.geometry import boxes
 from mtcnn.nets.families import FAST, PAPER
 from mtcnn.nets.recipes import Cropping
+from mtcnn.nets.weights import load_nets
 
 RECIPE = PAPER.presets["quick"]["pnet"].cropping
 
@@ -111,11 +114,27 @@ def test_a_view_moves_annotations_with_the_pixels(seed, side):
     image[y - 5 : y + 5, x - 5 : x + 5] = 255
     photo = photo_of([x - side / 2, y - side / 2, x + side / 2, y + side / 2])
     photo.landmarks[:] = x, y
-    view, moved, _ = random_view(image, photo, Cropping(1, 1, 1, 1, 1, unusual=0.3), np.random.default_rng(seed))
+    recipe = Cropping(1, 1, 1, 1, 1, unusual=0.3, upturned=0.3, shrunk=0.3)
+    view, moved, _ = random_view(image, photo, recipe, np.random.default_rng(seed))
+    assume(not moved.ignored.all())
     bright = (view[..., 1].astype(float) - 60).clip(0)
     centre = [(bright * (grid + 0.5)).sum() / bright.sum() for grid in np.indices(bright.shape)[::-1]]
     np.testing.assert_allclose(moved.landmarks[0, 0], centre, atol=0.35)
     np.testing.assert_allclose(boxes.centres(moved.boxes)[0], centre, atol=0.35)
+
+
+def test_a_scout_ranks_the_windows_that_the_earlier_nets_pass(astronaut):
+    nets, picture = load_nets(None), Picture(astronaut.image)
+    stage, bias = nets[-1].stage, nets[-1].parameters["head.bias"]
+    flipped = np.r_[-1, np.ones(len(bias) - 1)].astype(np.float32)
+    head = {"head.bias": bias * flipped, "head.weight": (nets[-1].parameters["head.weight"].T * flipped).T}
+    contrary = replace(nets[-1], parameters=nets[-1].parameters | head)
+    fond, averse, plain = (
+        Miner([*nets[:-1], *scout], stage).windows(picture, np.random.default_rng(0))
+        for scout in ([nets[-1]], [contrary], [])
+    )
+    assert sorted(fond.tolist()) == sorted(averse.tolist()) == sorted(plain.tolist())
+    assert boxes.iou(fond[0], astronaut.box) > 0.4 > boxes.iou(averse[0], astronaut.box)
 
 
 def test_a_view_of_a_panorama_shows_its_face():

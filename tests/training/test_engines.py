@@ -46,6 +46,9 @@ class Case:
         self.crops = rng.integers(256, size=(len(kinds), stage.crop_size, stage.crop_size, 3), dtype=np.uint8)
         self.targets = rng.normal(0, 0.2, (len(kinds), 17)).astype(np.float32)
         self.targets[:, 0], self.targets[:, 15] = rng.uniform(0.4, 0.65, len(kinds)), kinds
+        if self.model.rates_own_box and self.model.landmarks:  # From true to wild, around boxes that are fair.
+            spreads = np.c_[np.full((len(kinds), 4), 0.3), rng.uniform(0, 0.9, (len(kinds), 1)).repeat(10, 1)]
+            self.targets[:, 1:15] = self.outputs()[:, 1:] + spreads * self.targets[:, 1:15]
         self.targets[kinds != 3, 5:15] = self.targets[kinds == 0, 1:5] = np.nan
 
     def block(self, share):
