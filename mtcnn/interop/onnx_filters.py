@@ -63,8 +63,9 @@ class Octaves:
         self.planes, self.gain, self.scales = planes, gain, planes.graph.constant(0.5 ** np.arange(len(octaves)))
         heights, widths = ((side * self.scales).then("Ceil") for side in planes.shape[2:])
         tops: Tensor = np.concatenate([[0], (heights[1:] + 2).then("CumSum", 0, exclusive=1) + 1])
-        self.corners = np.column_stack([planes.graph.constant(np.sign(np.arange(len(octaves)))), tops])
-        self.sizes = np.column_stack([widths, heights])
+        lefts: Tensor = planes.graph.constant(np.sign(np.arange(len(octaves))))
+        self.corners: Tensor = np.column_stack([lefts, tops])
+        self.sizes: Tensor = np.column_stack([widths, heights])
         self.column: Tensor = np.concatenate([_framed(it, octaves[1].shape[3]) for it in octaves[1:]], 2)
 
     def _places(self, grids: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,7 +80,7 @@ class Octaves:
         regions: Tensor = np.concatenate([near, near + grids[:, 2:] * [columns, rows]], 1)
         shape = {"output_width": columns, "output_height": rows, "sampling_ratio": 1}
         chosen = np.where(is_whole)[0], np.where(~is_whole)[0]
-        parts = [
+        parts: Tensor = [
             source.then("RoiAlign", regions[its], 0 * its, **shape)
             for source, its in zip((self.planes, self.column), chosen, strict=True)
         ]
@@ -98,11 +99,11 @@ class Octaves:
         grid, octaves = self._places(grid)
         corner, size = (table[octaves[0]].astype(int) for table in (self.corners, self.sizes))
         # One of the two parts is empty.
-        parts = [
+        parts: Tensor = [
             source.then("Slice", corner, corner + size * is_there.astype(int), [3, 2]).then("Flatten", axis=2)
             for source, is_there in ((self.planes, octaves < 1), (self.column, octaves > 0))
         ]
-        octave = np.concatenate(parts, 1).reshape(1, 3, size[1], size[0])
+        octave: Tensor = np.concatenate(parts, 1).reshape(1, 3, size[1], size[0])
         lines = _blended(octave, _centres(grid, 1, rows)[0], size[1], self.gain)
         return _blended(lines, _centres(grid, 0, columns)[0], size[0], 1)
 

@@ -12,16 +12,11 @@ from mtcnn.geometry.boxes import sizes
 from mtcnn.geometry.detections import Detections
 from mtcnn.imaging.images import read_image
 from mtcnn.runtime.arrays import Array
-from mtcnn.runtime.errors import UsageError
+from mtcnn.runtime.errors import UsageError, check_choice
 from mtcnn.runtime.parallel import thread_map
 
 KEYPOINTS = ("left_eye", "right_eye", "nose", "mouth_left", "mouth_right")
 _NETS_USED = {"face_and_landmarks_detection": 3, "face_detection_only": 2}
-
-
-def _check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        raise UsageError(f"{name}={value!r} is not supported; use {' or '.join(map(repr, choices))}")
 
 
 class MTCNN:
@@ -47,9 +42,9 @@ class MTCNN:
             raise UsageError(
                 f"weights_file must be a folder of this package's weights, not {weights_file}; see mtcnn import"
             )
-        _check_choice("stages", stages, list(_NETS_USED))
+        check_choice("stages", stages, list(_NETS_USED))
         kind, _, index = str(device or "cpu").lower().removeprefix("/").removeprefix("device:").partition(":")
-        _check_choice("device", kind, ["cpu", "gpu", "cuda"])
+        check_choice("device", kind, ["cpu", "gpu", "cuda"])
         self._detector = Detector(
             weights_file, min_face_size, scale_factor, steps_threshold, "cpu" if kind == "cpu" else f"cuda:{index or 0}"
         )
@@ -69,9 +64,9 @@ class MTCNN:
         **options: float,
     ) -> Any:
         """One image's faces. A list of images gives a list for each, or one array whose rows say which image."""
-        _check_choice("box_format", box_format, ["xywh", "xyxy"])
-        _check_choice("output_type", output_type, ["json", "numpy"])
-        _check_choice("postprocess", postprocess, [True])
+        check_choice("box_format", box_format, ["xywh", "xyxy"])
+        check_choice("output_type", output_type, ["json", "numpy"])
+        check_choice("postprocess", postprocess, [True])
         detector, settings = self._detector, self._settings(options)
         is_batch = isinstance(image, list)
 
@@ -103,9 +98,9 @@ class MTCNN:
             {"min_face_size": self.min_face_size, "scale_factor": usual.factor, "min_size": 12} | thresholds | overlaps
         )
         for name in options:
-            _check_choice("option", name, list(known))
+            check_choice("option", name, list(known))
         chosen: dict[str, Any] = known | options
-        _check_choice("min_size", chosen["min_size"], [12])
+        check_choice("min_size", chosen["min_size"], [12])
         used = tuple(chosen[name] for name in thresholds)[: self._nets_used]
         return cascade.Settings(
             chosen["min_face_size"], chosen["scale_factor"], used, tuple(chosen[name] for name in overlaps)

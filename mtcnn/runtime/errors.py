@@ -2,6 +2,7 @@
 
 import importlib
 import numbers
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -27,9 +28,9 @@ def check_range(name: str, value: object, low: float, high: float) -> None:
         raise UsageError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
 
 
-def check_choice(name: str, value: object, choices: tuple[str | None, ...]) -> None:
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
-        raise UsageError(f"{name} must be {' or '.join(filter(None, choices))}, not {value!r}")
+        raise UsageError(f"{name} must be {' or '.join(str(it) for it in choices if it is not None)}, not {value!r}")
 
 
 def check_version(path: object, found: object, newest: int) -> None:
