@@ -8,7 +8,7 @@ import numpy as np
 from mtcnn.crops.sampling import choose_windows
 from mtcnn.crops.views import random_view
 from mtcnn.datasets.dataset import Photo
-from mtcnn.detection.cascade import Settings, look, run_cascade, scan_windows
+from mtcnn.detection.cascade import Settings, run_cascade, scan_windows
 from mtcnn.detection.cpu import CpuBackend
 from mtcnn.detection.cutting import Picture
 from mtcnn.detection.plans import PackedNet
@@ -41,16 +41,13 @@ class Crops(NamedTuple):
 
 
 class Miner:
-    """Finds the windows that the nets before a stage pass on. `nets` may end with one of that stage, which ranks them.
+    """Finds the windows that some nets pass on. For PNet's own crops, they are those that an earlier PNet fires on."""
 
-    For PNet's own crops, they are all those that an earlier PNet fires on.
-    """
-
-    def __init__(self, nets: list[Net], stage: Stage, min_face: float | None = None) -> None:
+    def __init__(self, nets: list[Net], for_pnet: bool, min_face: float | None = None) -> None:
         """`min_face` is the data's own, if that is lower than usual."""
         self.scale = min_face / WHOLE_MIN_FACE[0] if min_face else 1
-        self.nets, self.earlier = [PackedNet(net) for net in nets], len(stage.mined_by)
-        shares = MINING_THRESHOLD_SHARE[: self.earlier] or (MINING_THRESHOLD_SHARE[0] / 2,)
+        self.nets, self.for_pnet = [PackedNet(net) for net in nets], for_pnet
+        shares = (MINING_THRESHOLD_SHARE[0] / 2,) if for_pnet else MINING_THRESHOLD_SHARE
         thresholds = tuple(net.threshold * share for net, share in zip(nets, shares, strict=False))
         self.settings = replace(Settings.stored_with(nets), thresholds=thresholds, max_proposals=MINING_PROPOSALS)
 
@@ -71,12 +68,11 @@ class Miner:
             CpuBackend(self.nets, picture),
             replace(self.settings, min_face=max(min_face * self.scale, 4)),
         )
-        if not self.earlier:
+        if self.for_pnet:
             windows, outputs, *_ = scan_windows(backend, settings)
             return windows, outputs[:, 0]
         *_, found = run_cascade(backend, settings)
-        ranked = look(backend, self.earlier, found, 0)[1] if self.nets[self.earlier :] else found
-        return boxes.square(found.boxes), ranked.logits
+        return boxes.square(found.boxes), found.logits
 
 
 @dataclass(frozen=True)

@@ -131,29 +131,15 @@ FAST = Family(
     ],
     full=[
         Recipe(
-            Cropping(13_000, 24, 8, 70, 2, 0.6, scouted=True, most_claim=2, by_centre=True, unusual=0.1, shrunk=0.1),
+            Cropping(13_000, 24, 8, 70, 2, 0.6, scouted=True, most_claim=2, by_centre=True, unusual=0.1),
             Schedule(18_000_000, 30, 1024, recall=0.93, lr=0.02, harsh=0.2),
         ),
         Recipe(
-            Cropping(21_000, 24, 5, 35, 1.6, 0.7, min_face=9, size_power=0.85, most_claim=2, unusual=0.1, shrunk=0.15),
+            Cropping(21_000, 24, 5, 35, 1.6, 0.7, most_claim=2, unusual=0.1),
             Schedule(9_000_000, 20, 512, recall=0.95, lr=0.015, rates_own_box=True, harsh=0.2),
         ),
         Recipe(
-            Cropping(
-                46_000,
-                24,
-                3.5,
-                16,
-                1,
-                0.5,
-                min_face=9,
-                scouted=True,
-                size_power=0.85,
-                most_claim=2.5,
-                unusual=0.1,
-                upturned=0.12,
-                shrunk=0.2,
-            ),
+            Cropping(36_000, 24, 4, 18, 1, 0.5, min_face=9, most_claim=2.5, unusual=0.1, upturned=0.1, shrunk=0.2),
             Schedule(
                 18_000_000, 20, 512, recall=0.8, lr=0.008, weight_decay=0.04, hardest=1, rates_own_box=True, harsh=0.2
             ),

@@ -17,7 +17,7 @@ class Cropping:
     negatives_per_positive: float
     parts_per_positive: float = 1
     min_face: float = 10
-    # A quick net of this stage is trained first, just to find the hard negatives.
+    # PNet has no earlier net, so a quick one is trained just to find its hard negatives.
     scouted: bool = False
     # A small face's claim on crops goes with this power of its size. A higher one makes the net warier of blurs.
     size_power: float = 1

@@ -89,9 +89,9 @@ def prepare(
     }
     with StoreWriter(path, stage.crop_size, description, selection.roll) as writer:
         folder.remember(data.settings)
-        if recipe.scouted and train_scout and len(nets) == len(stage.mined_by):
-            nets = [*nets, train_scout()]
-        cutter = replace(cutter, miner=Miner(nets, stage, sizes.min_face) if nets else None)
+        if recipe.scouted and train_scout and not nets:
+            nets = [train_scout()]
+        cutter = replace(cutter, miner=Miner(nets, bool(stage.scan), sizes.min_face) if nets else None)
         fill_store(writer, photos, cutter, options.workers, f"{stage.name} crops")
         _check_classes(writer)
         writer.finish()

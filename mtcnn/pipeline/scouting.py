@@ -28,14 +28,8 @@ def prepare_scouted(
         scout.root.mkdir(exist_ok=True)
         shutil.copyfile(folder.checksums, scout.checksums)
         settings = replace(data.settings, preset="quick", init="")
-        miners = options.weights or (folder.weights if stage.mined_by else None)
         with aside():
-            prepare(
-                stage,
-                scout,
-                replace(data, settings=settings),
-                replace(options, weights=miners, overwrite=Overwrite.STALE),
-            )
+            prepare(stage, scout, replace(data, settings=settings), replace(options, overwrite=Overwrite.STALE))
             train(stage.name, scout, settings, TrainOptions(frequent=5000, overwrite=Overwrite.STALE), place)
         return load_net(scout.weights, stage.name)
 

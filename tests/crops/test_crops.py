@@ -7,18 +7,15 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from mtcnn import MtcnnError
-from mtcnn.crops.cutting import Miner
 from mtcnn.crops.sampling import choose_windows
 from mtcnn.crops.store import CropStore, StoreWriter
 from mtcnn.crops.targets import CLASS, FACE_SIZE, NEGATIVE, PART, POSITIVE, class_counts, label_windows
 from mtcnn.crops.views import random_view
 from mtcnn.datasets.dataset import Photo, held_out
-from mtcnn.detection.cutting import Picture
 from mtcnn.detection.pyramid import pyramid
 from mtcnn.geometry import boxes
 from mtcnn.nets.families import FAST, PAPER
 from mtcnn.nets.recipes import Cropping
-from mtcnn.nets.weights import load_nets
 
 RECIPE = PAPER.presets["quick"]["pnet"].cropping
 
@@ -121,20 +118,6 @@ def test_a_view_moves_annotations_with_the_pixels(seed, side):
     centre = [(bright * (grid + 0.5)).sum() / bright.sum() for grid in np.indices(bright.shape)[::-1]]
     np.testing.assert_allclose(moved.landmarks[0, 0], centre, atol=0.35)
     np.testing.assert_allclose(boxes.centres(moved.boxes)[0], centre, atol=0.35)
-
-
-def test_a_scout_ranks_the_windows_that_the_earlier_nets_pass(astronaut):
-    nets, picture = load_nets(None), Picture(astronaut.image)
-    stage, bias = nets[-1].stage, nets[-1].parameters["head.bias"]
-    flipped = np.r_[-1, np.ones(len(bias) - 1)].astype(np.float32)
-    head = {"head.bias": bias * flipped, "head.weight": (nets[-1].parameters["head.weight"].T * flipped).T}
-    contrary = replace(nets[-1], parameters=nets[-1].parameters | head)
-    fond, averse, plain = (
-        Miner([*nets[:-1], *scout], stage).windows(picture, np.random.default_rng(0))
-        for scout in ([nets[-1]], [contrary], [])
-    )
-    assert sorted(fond.tolist()) == sorted(averse.tolist()) == sorted(plain.tolist())
-    assert boxes.iou(fond[0], astronaut.box) > 0.4 > boxes.iou(averse[0], astronaut.box)
 
 
 def test_a_view_of_a_panorama_shows_its_face():
