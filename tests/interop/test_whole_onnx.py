@@ -117,7 +117,7 @@ def test_the_file_is_standard_and_holds_the_shipped_weights_and_their_licence(mt
     assert [it.domain for it in model.opset_import] == [""]
     notes = {it.key: it.value for it in model.metadata_props}
     assert [it["provenance"] for it in json.loads(notes["nets"])] == [net.provenance for net in load_nets(None)]
-    assert "non-commercial" in notes["licence"]
+    assert notes["licence"].count(": non-commercial research use only, by the terms of WIDER FACE") == 3
     assert notes["licence"] == Path("out/LICENSE-detector-weights.txt").read_text()
     assert mtcnn("export", "onnx", "out", "--whole", "--min-face", 40).fails("--overwrite")
 
