@@ -1,7 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
-REQUIREMENTS := $(shell nvidia-smi -L 2>/dev/null | grep -q GPU && echo requirements-gpu.txt || echo requirements.txt)
+MXNET := $(shell nvidia-smi -L 2>/dev/null | grep -q GPU && echo mxnet-cu117 || echo mxnet)
 
 .PHONY: demo test lint install
 
@@ -20,11 +20,13 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(VENV)/installed: $(REQUIREMENTS) pyproject.toml
+# MXNet's wheels ask for NumPy 1, but run beside ours.
+$(VENV)/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -r $(REQUIREMENTS)
+	$(BIN)/pip install -r requirements.txt
+	$(BIN)/pip install --no-deps '$(MXNET)==1.9.1; sys_platform == "linux" and platform_machine == "x86_64"'
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed requirements-dev.txt
-	$(BIN)/pip install -r $(REQUIREMENTS) -r requirements-dev.txt
+	$(BIN)/pip install -r requirements-dev.txt
 	touch $@

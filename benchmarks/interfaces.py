@@ -121,7 +121,9 @@ def commands(args: Namespace) -> None:
     for kind in ("yolo", "coco"):
         labels = ("--labels", args.scratch / kind, "--label-format", kind)
         beside(f"detect --labels, {kind}", command_ms("detect", folder, *labels), "decode", decoding)
-    beside("export onnx --whole", command_ms("export", "onnx", args.scratch, "--whole"), "import_onnx", importing("onnx"))
+    beside(
+        "export onnx --whole", command_ms("export", "onnx", args.scratch, "--whole"), "import_onnx", importing("onnx")
+    )
     show(
         "check the dev split",
         ms=command_ms("check", "--data", args.wider, "--split", "val", "--sheet", args.scratch / "sheet.jpg"),

@@ -15,6 +15,7 @@ import numpy as np
 from mtcnn.datasets.loading import load_dataset
 from mtcnn.geometry.boxes import iou
 from mtcnn.nets.families import FAMILIES
+from mtcnn.runtime.mxnet_import import import_mxnet
 from mtcnn.runtime.parallel import usable_cores
 
 SECONDS, KEPT = 3, 0.7
@@ -69,8 +70,7 @@ def _on_torch(stage, batch, device):
 
 def _on_mxnet(stage, batch, device):
     os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
-    import mxnet as mx
-
+    mx = import_mxnet()
     x, classes, offsets = map(mx.sym.var, names := ("pixels", "classes", "offsets"))
     for layer, side in zip(stage.layers, stage.sides(stage.crop_size), strict=False):
         if layer.kernel == side:

@@ -22,7 +22,7 @@ from mtcnn.nets.layers import (
     Stage,
 )
 from mtcnn.nets.weights import Net
-from mtcnn.runtime.arrays import Array, Tensor, at_least, at_most
+from mtcnn.runtime.arrays import Array, Tensor
 from mtcnn.runtime.errors import UsageError, check_range
 
 # A face that scores less at the first look gets no second one, whatever the threshold.
@@ -169,11 +169,11 @@ def _placed(backend: Backend, number: int, windows: Tensor, outputs: Tensor, ima
 def _favoured(backend: Backend, stage: Stage, sides: Tensor, logits: Tensor) -> Tensor:
     pixels, (least, middle, most) = backend.size[0] * backend.size[1], FAVOURED
     if stage.favour:
-        apparent = sides * ((USUAL_PIXELS / at_least(pixels, USUAL_PIXELS)) ** 0.5 / middle)
-        logits = logits + stage.favour * backend.xp.log2(at_most(at_least(apparent, least / middle), most / middle))
+        apparent = sides.clip(max=sides * (USUAL_PIXELS / pixels) ** 0.5)
+        logits = logits + stage.favour * backend.xp.log2(apparent.clip(least, most) / middle)
     if stage.wariness:
-        counted = at_least(sides, LEAST_COUNTED_SIDE)
-        logits = logits - stage.wariness * backend.xp.log2(at_least(pixels / MANY_WINDOWS / (counted * counted), 1))
+        counted = sides.clip(min=LEAST_COUNTED_SIDE)
+        logits = logits - stage.wariness * backend.xp.log2((pixels / MANY_WINDOWS / (counted * counted)).clip(min=1))
     return logits
 
 

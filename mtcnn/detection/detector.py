@@ -35,7 +35,7 @@ def _is_one_array(images: object) -> bool:
 def _copied(image: Any) -> ImageLike:
     if hasattr(image, "clone"):
         return image.clone()
-    return image.copy() if hasattr(image, "copy") else image
+    return image.copy() if hasattr(image, "copy") and not isinstance(image, os.PathLike) else image
 
 
 def _setting(name: str) -> Any:

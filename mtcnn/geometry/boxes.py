@@ -4,7 +4,7 @@ A box is (x1, y1, x2, y2) in continuous coordinates: pixel (0, 0) covers (0, 0, 
 The functions take NumPy arrays or PyTorch tensors, and zero boxes is ordinary input.
 """
 
-from mtcnn.runtime.arrays import Tensor, at_least, at_most
+from mtcnn.runtime.arrays import Tensor
 
 
 def sizes(boxes: Tensor) -> Tensor:
@@ -17,7 +17,8 @@ def centres(boxes: Tensor) -> Tensor:
 
 
 def long_sides(boxes: Tensor) -> Tensor:
-    return at_least(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1])
+    size = sizes(boxes)
+    return size[..., 0].clip(min=size[..., 1])
 
 
 def areas(boxes: Tensor) -> Tensor:
@@ -28,7 +29,7 @@ def areas(boxes: Tensor) -> Tensor:
 def intersections(a: Tensor, b: Tensor) -> Tensor:
     """Shared area of (..., 4) boxes that broadcast against each other."""
     width, height = (
-        at_least(at_most(a[..., axis + 2], b[..., axis + 2]) - at_least(a[..., axis], b[..., axis]), 0)
+        (a[..., axis + 2].clip(max=b[..., axis + 2]) - a[..., axis].clip(min=b[..., axis])).clip(min=0)
         for axis in (0, 1)
     )
     return width * height
@@ -37,7 +38,7 @@ def intersections(a: Tensor, b: Tensor) -> Tensor:
 def iou(a: Tensor, b: Tensor) -> Tensor:
     """Intersection over union of boxes that broadcast; `iou(a[:, None], b)` gives all pairs."""
     shared = intersections(a, b)
-    return shared / at_least(areas(a) + areas(b) - shared, 1e-12)
+    return shared / (areas(a) + areas(b) - shared).clip(min=1e-12)
 
 
 def apply_offsets(windows: Tensor, offsets: Tensor) -> Tensor:
@@ -70,13 +71,13 @@ def grow(boxes: Tensor, margins: Tensor) -> Tensor:
 
 def square(boxes: Tensor) -> Tensor:
     """The square on each box's centre and long side, of at least one pixel."""
-    return grow(boxes, (at_least(long_sides(boxes), 1)[:, None] - sizes(boxes)) / 2)
+    return grow(boxes, (long_sides(boxes).clip(min=1)[:, None] - sizes(boxes)) / 2)
 
 
 def clip_to(boxes: Tensor, width: int, height: int) -> Tensor:
-    clipped = at_least(boxes, 0)
-    clipped[:, 0::2] = at_most(clipped[:, 0::2], width)
-    clipped[:, 1::2] = at_most(clipped[:, 1::2], height)
+    clipped = boxes.clip(min=0)
+    clipped[:, 0::2] = clipped[:, 0::2].clip(max=width)
+    clipped[:, 1::2] = clipped[:, 1::2].clip(max=height)
     return clipped
 
 

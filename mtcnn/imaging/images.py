@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -19,7 +19,7 @@ from mtcnn.runtime.errors import MtcnnError
 from mtcnn.runtime.files import check_is_plain
 from mtcnn.runtime.folders import files_under
 
-ImageLike: TypeAlias = "Array | str | os.PathLike[str] | bytes | IO[bytes] | Image.Image"
+type ImageLike = Array | str | os.PathLike[str] | bytes | IO[bytes] | Image.Image
 
 MAX_PIXELS = 160_000_000
 SUFFIXES = (

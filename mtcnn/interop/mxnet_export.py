@@ -10,7 +10,8 @@ from mtcnn.nets.forward import trunk
 from mtcnn.nets.layers import POOL_STRIDE, Layer
 from mtcnn.nets.weights import Net
 from mtcnn.runtime.arrays import Array
-from mtcnn.runtime.errors import MtcnnError, require
+from mtcnn.runtime.errors import MtcnnError, install_hint
+from mtcnn.runtime.mxnet_import import import_mxnet, mxnet_hint
 
 
 class _Recorder:
@@ -40,9 +41,9 @@ class _Recorder:
 def export_net(net: Net) -> dict[str, bytes]:
     """File name -> content."""
     try:
-        mx = require("mxnet", "mxnet")
-    except AttributeError as error:
-        raise MtcnnError('MXNet cannot run beside this NumPy; run: pip install "numpy<1.24"') from error
+        mx = import_mxnet()
+    except (ImportError, OSError) as error:
+        raise MtcnnError(f"this needs MXNet ({error}); {install_hint('train')}, and then {mxnet_hint()}") from error
     names, heads = layer_names(net.stage)
     ops = _Recorder(mx.sym, {theirs: net.parameters[ours] for ours, theirs in names.items()})
     features, outputs = trunk(ops, net.stage, names, mx.sym.var("data")), []

@@ -4,13 +4,11 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.extending import overload
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices a change to a kernel's own file, but not to the kernels that it calls, the constants that it
 # imports, or bounds checking. A test holds every kernel's globals to these sources.
@@ -38,12 +36,12 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     function.__qualname__ += f"_{_STAMP:x}"
     return cast("Function", numba.njit(function, **_OPTIONS, **options))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled on first use, cached on disk, and run without the GIL. It cannot allocate."""
     compiled: Any = _compile(function)
     # Where neither the package's folder nor the user's cache is writable, each process compiles.
@@ -52,7 +50,7 @@ def kernel(function: Function) -> Function:
     return cast("Function", compiled)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel, which Python cannot call."""
     return _compile(function, no_cpython_wrapper=True)
 

@@ -1,15 +1,15 @@
 """Names for the array types, and users' values as arrays."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mtcnn.runtime.errors import MtcnnError
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # A NumPy array, a PyTorch tensor or an MXNet symbol, in code that is written once for several of them.
-Tensor: TypeAlias = Any
+type Tensor = Any
 CACHE_LINE = 64
 
 
@@ -25,14 +25,3 @@ def aligned(count: int, dtype: type = np.float32) -> Array:
     spare: Array = np.zeros(count + CACHE_LINE, dtype)
     start = -spare.ctypes.data % CACHE_LINE // spare.itemsize
     return spare[start : start + count]
-
-
-def at_least(values: Tensor, least: Tensor) -> Tensor:
-    """NumPy's own `clip` spends several times as long on checking its arguments as on a few hundred values."""
-    if isinstance(values, int):
-        return max(values, least)
-    return np.maximum(values, least) if isinstance(values, np.ndarray) else values.clip(min=least)
-
-
-def at_most(values: Tensor, most: Tensor) -> Tensor:
-    return np.minimum(values, most) if isinstance(values, np.ndarray) else values.clip(max=most)

@@ -4,10 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 
 def usable_cores() -> int:
@@ -26,7 +23,7 @@ def _container_quota() -> str:
         return ""
 
 
-def in_order(submit: Callable[[Item], Any], items: Iterable[Item], in_flight: int) -> Iterator[Any]:
+def in_order[Item](submit: Callable[[Item], Any], items: Iterable[Item], in_flight: int) -> Iterator[Any]:
     """The results of the futures that `submit` returns, in order, with a bounded number under way."""
     pending: deque[Any] = deque()
     try:
@@ -41,14 +38,14 @@ def in_order(submit: Callable[[Item], Any], items: Iterable[Item], in_flight: in
             future.cancel()
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 4
 ) -> Generator[Result, None, None]:
     with ThreadPoolExecutor(workers, "mtcnn") as pool:
         yield from in_order(lambda item: pool.submit(function, item), items, ahead * workers)
 
 
-def paired(
+def paired[Item, Result](
     process: Callable[[Iterator[Item]], Iterable[Result]], items: Iterable[Item]
 ) -> Iterator[tuple[Item, Result]]:
     """Each item with its result, where `process` reads ahead. `itertools.tee` would keep dozens of images alive."""

@@ -3,13 +3,9 @@
 import itertools
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from mtcnn.runtime.errors import MtcnnError, require
 from mtcnn.runtime.parallel import in_order, thread_map, usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Dask spends about a millisecond on a task, so each task takes a few images.
 IMAGES_PER_TASK = 8
@@ -20,18 +16,20 @@ class Workers:
     threads: int | None = None
     scheduler: str | None = None
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Generator[Result, None, None]:
         if self.scheduler:
             yield from _on_cluster(self.scheduler, function, items)
         else:
             yield from thread_map(function, items, self.threads or usable_cores(), ahead=16)
 
 
-def _apply(function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
+def _apply[Item, Result](function: Callable[[Item], Result], items: list[Item]) -> list[Result]:
     return [function(item) for item in items]
 
 
-def _on_cluster(
+def _on_cluster[Item, Result](
     address: str, function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
     distributed = require("distributed", "dask")
@@ -51,5 +49,5 @@ def _on_cluster(
             yield from results
 
 
-class _Opaque(list[Item]):
+class _Opaque[Item](list[Item]):
     """Dask searches plain lists and tuples for tasks, and would rebuild ours."""

@@ -9,10 +9,9 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-import numpy as np
-
 from mtcnn.runtime.cards import Gpu, missing_kernels
 from mtcnn.runtime.errors import MtcnnError, install_hint
+from mtcnn.runtime.mxnet_import import import_mxnet, mxnet_hint
 
 ENGINES = ("mxnet", "torch")  # In order of preference.
 # The stock wheels hold code for these compute capabilities, and no PTX for newer cards.
@@ -44,13 +43,10 @@ def visible_gpus(wanted: bool = False) -> list[Gpu]:
 
 def obstacle(engine: str, gpus: Sequence[Gpu]) -> str | None:
     """Why an engine cannot train on these cards, or on the CPU if there are none; with the fix."""
-    extra = "mxnet-cu117" if gpus and engine == "mxnet" else engine
+    hint = mxnet_hint(bool(gpus)) if engine == "mxnet" else install_hint(engine)
     if importlib.util.find_spec(engine) is None:
-        return f"{engine} is not installed; {install_hint(extra)}"
+        return f"{engine} is not installed; {hint}"
     if engine == "mxnet":
-        if np.lib.NumpyVersion(np.__version__) >= "1.24.0":
-            fix = 'pip install "numpy<1.24" "opencv-python-headless<4.12"'
-            return f"MXNet cannot run beside NumPy {np.__version__}; run: {fix}"
         if "WORLD_SIZE" in os.environ:
             return "torchrun starts PyTorch processes; use --engine torch"
         for gpu in gpus:
@@ -59,15 +55,15 @@ def obstacle(engine: str, gpus: Sequence[Gpu]) -> str | None:
                     f"MXNet's wheels hold no code for the {gpu.name}; use --engine torch, and {install_hint('torch')}"
                 )
     try:
-        module = importlib.import_module(engine)
+        module = import_mxnet() if engine == "mxnet" else importlib.import_module(engine)
     except (ImportError, OSError) as error:
         if missing := re.search(r"(\S+): cannot open shared object file", str(error)):
             is_cuda = engine == "mxnet" and re.match("lib(cu|nv|nccl)", missing[1])
             needs = " (MXNet's GPU build needs CUDA 11.7, cuDNN 8 and NCCL 2), or use --engine torch" if is_cuda else ""
             return f"{engine} does not load without {missing[1]}; install that library{needs}"
-        return f"{engine} does not load ({error}); {install_hint(extra)}"
+        return f"{engine} does not load ({error}); {hint}"
     if gpus and engine == "mxnet" and not module.runtime.Features().is_enabled("CUDA"):
-        return "this MXNet is built for the CPU; run: pip uninstall mxnet && pip install -r requirements-gpu.txt"
+        return f"this MXNet is built for the CPU; uninstall it, and {hint}"
     if gpus and engine == "torch" and not module.cuda.is_available():
         return "this PyTorch cannot reach the GPU; install a CUDA build that suits the driver, from pytorch.org"
     if gpus and engine == "torch":

@@ -12,15 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from mtcnn.runtime.errors import require
 from mtcnn.runtime.parallel import usable_cores
 from mtcnn.training.loop import DivergedError
 from mtcnn.training.placement import Placement
 from mtcnn.training.process import configure_process
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def launched_rank() -> Rank:
     return Rank(int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1")))
 
 
-def run_on_ranks(work: Callable[[Placement, Rank], Result], placement: Placement) -> Result:
+def run_on_ranks[Result](work: Callable[[Placement, Rank], Result], placement: Placement) -> Result:
     """Call `work` once for each rank, here for this process's own."""
     if (rank := launched_rank()).count > 1:
         device = placement.devices[int(os.environ.get("LOCAL_RANK", "0")) % len(placement.devices)]
@@ -59,7 +57,7 @@ def run_on_ranks(work: Callable[[Placement, Rank], Result], placement: Placement
     return result
 
 
-def first_rank_decides(value: Result, rank: Rank) -> Result:
+def first_rank_decides[Result](value: Result, rank: Rank) -> Result:
     """Every rank gets the first one's value."""
     if rank.count == 1:
         return value
@@ -79,7 +77,9 @@ def _join(address: str, rank: Rank, device: str) -> None:
     torch.distributed.init_process_group(backend, address, rank=rank.index, world_size=rank.count)
 
 
-def _as_rank(work: Callable[[Placement, Rank], Result], placement: Placement, address: str, index: int) -> Result:
+def _as_rank[Result](
+    work: Callable[[Placement, Rank], Result], placement: Placement, address: str, index: int
+) -> Result:
     rank = Rank(index, len(placement.devices))
     _join(address, rank, placement.devices[index])
     return work(replace(placement, devices=(placement.devices[index],)), rank)

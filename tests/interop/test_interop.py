@@ -15,6 +15,7 @@ from mtcnn.imaging.drawing import POINT_COLOURS
 from mtcnn.nets.families import FAST
 from mtcnn.nets.layers import STAGE_NAMES
 from mtcnn.nets.weights import load_nets
+from mtcnn.runtime.mxnet_import import import_mxnet
 
 
 @pytest.fixture(params=["paper", "fast"])
@@ -46,8 +47,7 @@ def test_onnx_in_onnx_runtime_and_opencv(mtcnn, weights):
 
 @needs_mxnet
 def test_mxnet_export_runs_in_mxnet(mtcnn, weights):
-    import mxnet as mx
-
+    mx = import_mxnet()
     assert mtcnn("export", "mxnet", "out", "--weights", weights).status == 0
     for net in load_nets(weights):
         (pixels, expected), (symbol, arrays, _) = trial(net), mx.model.load_checkpoint(f"out/{net.stage.name}", 0)

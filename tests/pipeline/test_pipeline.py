@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -199,12 +200,17 @@ def test_a_gpu_that_cannot_be_used_is_an_error_with_its_fix(mtcnn, monkeypatch):
     assert mtcnn("train", "pnet", "--synthetic", "--gpus", 0).fails("install a CUDA build")
     if "mxnet" in ENGINES:
         assert mtcnn("train", "pnet", "--synthetic", "--gpus", 0, "--engine", "mxnet").fails("H100", "--engine torch")
-        monkeypatch.setattr(np, "__version__", "2.1.0")
-        assert mtcnn("train", "pnet", "--synthetic", "--engine", "mxnet").fails('pip install "numpy<1.24"')
-        assert (
-            "Engine: torch on cpu, as MXNet cannot run beside NumPy"
-            in mtcnn("train", "pnet", "--synthetic", "--max-steps", 1).err
-        )
+        monkeypatch.setitem(sys.modules, "mxnet", None)
+        assert mtcnn("train", "pnet", "--synthetic", "--engine", "mxnet").fails("pip install --no-deps mxnet==1.9.1")
+        trained = mtcnn("train", "pnet", "--synthetic", "--max-steps", 1)
+        assert "Engine: torch on cpu, as mxnet is not installed" in trained.err
+
+
+@needs_mxnet
+def test_loading_mxnet_leaves_numpy_as_it_was():
+    code = "import numpy; from mtcnn.runtime.mxnet_import import import_mxnet;"
+    code += "print(import_mxnet().nd.ones(2).asnumpy(), hasattr(numpy, 'NaN'))"
+    assert spawn("-c", code).out.strip() == "[1. 1.] False"
 
 
 def test_check_describes_a_store(toy_run, mtcnn):

@@ -18,6 +18,7 @@ from mtcnn.kernels.processor import HAS_QUICK_BFLOAT16
 from mtcnn.nets.families import DEFAULT_FAMILY, FAMILIES, FAST, PAPER
 from mtcnn.nets.layers import STAGE_NAMES
 from mtcnn.nets.weights import load_net
+from mtcnn.runtime.mxnet_import import import_mxnet
 from mtcnn.training.engines.compiled_trunk import CompiledTrunk
 from mtcnn.training.engines.torch_engine import DeviceFedEngine, TorchEngine
 from mtcnn.training.goals import Objective
@@ -278,8 +279,7 @@ def test_slopes_before_a_pool_stay_non_negative(engine):
 @needs_mxnet
 @pytest.mark.parametrize("name", STAGE_NAMES)
 def test_the_kernels_agree_with_the_trained_symbol(name, toy_run):
-    import mxnet as mx
-
+    mx = import_mxnet()
     from mtcnn.nets.forward import forward
     from mtcnn.training.engines.mxnet_symbol import SymbolOps
 

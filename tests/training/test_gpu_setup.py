@@ -97,9 +97,8 @@ def test_more_processes_than_gpus_is_an_error(mtcnn, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="MXNet's GPU build is for Linux")
 def test_an_mxnet_that_lacks_a_library_names_it_and_its_tests_are_skipped(tmp_path):
     (tmp_path / "mxnet.py").write_text("import ctypes; ctypes.CDLL('libcudnn.so.0')")
-    code = "import numpy; from mtcnn.training.machine import obstacle;"
-    code += "real, numpy.__version__ = numpy.__version__, '1.23.5';"
-    code += "print(obstacle('mxnet', [])); numpy.__version__ = real; import conftest; print(conftest.ENGINES)"
+    code = "from mtcnn.training.machine import obstacle;"
+    code += "print(obstacle('mxnet', [])); import conftest; print(conftest.ENGINES)"
     path = os.pathsep.join(map(str, (tmp_path, ROOT, ROOT / "tests")))
     reason, engines = spawn("-c", code, env={"PYTHONPATH": path}).out.splitlines()
     assert "without libcudnn.so.0" in reason
@@ -114,4 +113,4 @@ def test_doctor_probes_each_engine_alone(mtcnn, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     engines = mtcnn("doctor", "--json").json["engines"]
     assert "beside mxnet: False" in engines["torch"]
-    assert "status 9" in engines["mxnet"] or "NumPy" in engines["mxnet"]
+    assert "status 9" in engines["mxnet"]

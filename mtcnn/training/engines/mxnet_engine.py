@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import mxnet as mx
 import numpy as np
 
 from mtcnn.crops.store import CropStore
 from mtcnn.runtime.arrays import Array
+from mtcnn.runtime.mxnet_import import import_mxnet
 from mtcnn.runtime.parallel import usable_cores
 from mtcnn.training.augmentation import augment
 from mtcnn.training.engines.compiled_trunk import CompiledTrunk, suits
 from mtcnn.training.engines.mxnet_symbol import STATE_NAMES, training_symbol, update_symbol
 from mtcnn.training.loader import BLOCK_PIXELS, Block
 from mtcnn.training.model import Model, State
+
+mx = import_mxnet()
 
 
 class _Replica:

@@ -1,14 +1,15 @@
-"""The training symbols, from MXNet's stock operators. Import this only after `configure_mxnet`."""
+"""The training symbols, from MXNet's stock operators. Import this only after `configure_process`."""
 
 from typing import Any
 
-from mxnet import sym
-
 from mtcnn.nets.forward import head, trunk
 from mtcnn.nets.layers import POOL_STRIDE, Layer
+from mtcnn.runtime.mxnet_import import import_mxnet
 from mtcnn.training.graph import losses
 from mtcnn.training.model import Model
 from mtcnn.training.optimiser import update
+
+sym = import_mxnet().sym
 
 STATE_NAMES = ("parameters", "momentum", "variance")
 
