@@ -121,7 +121,7 @@ class Job:
         line = json.loads(saved) if saved else {"image": task.source.path, **place, "faces": found.to_json()}
         try:
             faces = Detections.from_json(line["faces"])
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except KeyError, TypeError, ValueError, AttributeError:
             raise MtcnnError("a face in its line lacks a box of four numbers, or has broken landmarks") from None
         if task.cropped is not None and frame not in task.cropped:
             self.outputs.write_crops(task.source, frame, image, faces)

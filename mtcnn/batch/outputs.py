@@ -55,7 +55,7 @@ class Outputs:
         options = {"--max-faces": self.max_faces, "--track": self.track}
         return detector.describe() | {name: value for name, value in options.items() if value}
 
-    def absolute(self) -> "Outputs":
+    def absolute(self) -> Outputs:
         return replace(self, draw=self.draw and self.draw.absolute(), crops=self.crops and self.crops.absolute())
 
     def drawing(self, source: Source, page: int | None = None) -> Path:

@@ -36,7 +36,7 @@ class Run:
     on_line: Callable[[Line], None]
     totals: dict[str, int] = field(default_factory=lambda: {"images": 0, "faces": 0, "unreadable": 0})
     records: dict[str, Record] = field(default_factory=dict)  # The first one's faces are those that count.
-    drafts: "Drafts | None" = None
+    drafts: Drafts | None = None
 
     def over(self, sources: Sequence[Source]) -> dict[str, int]:
         if self.outputs.crops and self.outputs.margin is None and not self.detector.nets[-1].has_landmarks:
@@ -106,13 +106,13 @@ class Run:
         return Task(source, self._lines(source), "draw" in lacking, cropped)
 
     @property
-    def _keepers(self) -> "list[Record | Drafts]":
+    def _keepers(self) -> list[Record | Drafts]:
         return [*self.records.values(), *([self.drafts] if self.drafts else [])]
 
     def _lines(self, source: Source) -> dict[int | None, bytes]:
         return next((record.frames(source) for record in self.records.values()), {})
 
-    def _stills(self, tasks: list[Task]) -> Generator[Outcome, None, None]:
+    def _stills(self, tasks: list[Task]) -> Generator[Outcome]:
         job = Job(self.detector, self.outputs.absolute(), alone=len(tasks) > 1)
         batched = self.detector.on_device and not self.workers.scheduler
         yield from job.in_batches(tasks) if batched else self.workers.map(job, tasks)

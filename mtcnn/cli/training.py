@@ -18,19 +18,19 @@ if TYPE_CHECKING:
     from mtcnn.training.placement import Placement
 
 
-def _run_settings(args: Namespace) -> "RunSettings":
+def _run_settings(args: Namespace) -> RunSettings:
     from mtcnn.pipeline.workfolder import RunSettings
 
     return RunSettings.given(*(getattr(args, field.name, None) for field in fields(RunSettings)))
 
 
-def _overwrite(args: Namespace) -> "Overwrite":
+def _overwrite(args: Namespace) -> Overwrite:
     from mtcnn.pipeline.earlier_work import Overwrite
 
     return Overwrite.ALL if args.overwrite else Overwrite.NOTHING
 
 
-def _prepare_options(args: Namespace) -> "PrepareOptions":
+def _prepare_options(args: Namespace) -> PrepareOptions:
     from mtcnn.pipeline.prepare import PrepareOptions
     from mtcnn.runtime.workers import Workers
 
@@ -49,7 +49,7 @@ def _take_gpu_threads(args: Namespace) -> None:
             os.environ[f"MXNET_GPU_{name.upper()}_NTHREADS"] = str(threads)
 
 
-def _placement(args: Namespace) -> "Placement":
+def _placement(args: Namespace) -> Placement:
     from mtcnn.training.placement import choose_placement
 
     _take_gpu_threads(args)

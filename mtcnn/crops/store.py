@@ -87,7 +87,7 @@ class CropStore:
             raise
         self.crop_size, self.per_record = self.manifest["crop_size"], self.manifest["per_record"]
 
-    def __enter__(self) -> "CropStore":
+    def __enter__(self) -> CropStore:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -133,7 +133,7 @@ class CropStore:
 def _read_manifest(path: Path, reader: Any) -> dict[str, Any]:
     try:
         manifest = dict(json.loads(bytes(reader.get(_MANIFEST, b"{}"))))
-    except (ValueError, TypeError, require("lmdb", "train").Error):
+    except ValueError, TypeError, require("lmdb", "train").Error:
         manifest = {}
     if manifest.get("kind") != KIND:
         raise MtcnnError(f"{path} is not a crop store of mtcnn-cascade; move it away, or use another --workdir")
@@ -181,7 +181,7 @@ class StoreWriter:
             if reader.get(_MANIFEST):
                 self.manifest = _read_manifest(partial_path(path), reader)
 
-    def __enter__(self) -> "StoreWriter":
+    def __enter__(self) -> StoreWriter:
         return self
 
     def __exit__(self, *_: object) -> None:

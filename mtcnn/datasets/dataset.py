@@ -35,7 +35,7 @@ class Photo:
     def has_landmarks(self) -> Array:
         return np.isfinite(self.landmarks[:, 0, 0])
 
-    def fitted(self) -> "Photo":
+    def fitted(self) -> Photo:
         """With the annotations moved onto the upright image, if they were made on one of another size."""
         if self.listed_size is None:
             return self
@@ -57,7 +57,7 @@ class Photo:
             self, boxes=np.sort(points[:, :2], axis=1).reshape(-1, 4), landmarks=points[:, 2:], listed_size=None
         )
 
-    def framed(self, width: int, height: int) -> "Photo":
+    def framed(self, width: int, height: int) -> Photo:
         """For training: a face that is mostly outside its image would teach black padding, so it is ignored."""
         seen = areas(clip_to(self.boxes, width, height)) / areas(self.boxes).clip(min=1e-6)
         if np.count_nonzero(seen == 0) > len(seen) / 2:

@@ -54,7 +54,7 @@ def _route(folder: str) -> tuple[str, ...]:
 
 def _closeness(name: str, path: str) -> tuple[int, bool, bool]:
     (folder, last), (other_folder, other_last) = _cut(name), _cut(path)
-    shared = sum(takewhile(bool, map(str.__eq__, _route(folder), _route(other_folder))))
+    shared = sum(takewhile(bool, map(str.__eq__, _route(folder), _route(other_folder), strict=False)))
     return shared, _cut(folder)[1] == _cut(other_folder)[1], other_last.startswith(last)
 
 

@@ -51,7 +51,7 @@ class Settings:
             check_range("an NMS overlap", overlap, 0, 1)
 
     @classmethod
-    def stored_with(cls, nets: Sequence[Net]) -> "Settings":
+    def stored_with(cls, nets: Sequence[Net]) -> Settings:
         scan = nets[0].stage.scan
         assert scan
         overlaps = (scan.level_overlap, *(net.stage.overlap for net in nets))

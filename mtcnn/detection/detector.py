@@ -39,7 +39,7 @@ def _copied(image: Any) -> ImageLike:
 
 
 def _setting(name: str) -> Any:
-    def change(self: "Detector", value: Any) -> None:
+    def change(self: Detector, value: Any) -> None:
         checked: Any = _one_for_each_net(value) if name == "thresholds" else value
         self.settings = replace(self.settings, **{name: checked})
 

@@ -37,7 +37,7 @@ class Pyramid:
 
     @cached_property
     def levels(self) -> list[Level]:
-        return list(map(Level, *(field.tolist() for field in self.fields)))
+        return list(map(Level, *(field.tolist() for field in self.fields), strict=True))
 
 
 def lay_out(stage: Stage, height: Tensor, width: Tensor, min_face: float, factor: float, slack: float) -> Pyramid:

@@ -38,7 +38,7 @@ class Curve(NamedTuple):
     total: int
 
     @classmethod
-    def of(cls, marks: Sequence[Marks]) -> "Curve":
+    def of(cls, marks: Sequence[Marks]) -> Curve:
         scores = np.concatenate([it.scores[it.judged] for it in marks])
         order = np.argsort(-scores, kind="stable")
         hits = np.concatenate([it.faces[it.judged] >= 0 for it in marks])[order]
@@ -52,7 +52,7 @@ class Curve(NamedTuple):
     def precision(self) -> Array:
         return self.found / (self.found + self.false)
 
-    def at_cuts(self, cuts: Array) -> "Curve":
+    def at_cuts(self, cuts: Array) -> Curve:
         """The totals at each of some falling score thresholds."""
         last = np.searchsorted(-self.scores, -cuts, side="right") - 1
         last = last[last >= 0]

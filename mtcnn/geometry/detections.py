@@ -17,10 +17,10 @@ class Candidates(NamedTuple):
     images: Tensor
     landmarks: Tensor | None = None
 
-    def select(self, rows: Tensor) -> "Candidates":
+    def select(self, rows: Tensor) -> Candidates:
         return Candidates(*(None if column is None else column[rows] for column in self))
 
-    def joined(self, others: "Candidates", xp: Any = np) -> "Candidates":
+    def joined(self, others: Candidates, xp: Any = np) -> Candidates:
         return Candidates(*(None if a is None else xp.concatenate([a, b]) for a, b in zip(self, others, strict=True)))
 
 
@@ -36,14 +36,14 @@ class Detections:
     @classmethod
     def from_candidates(
         cls, found: Candidates, width: int, height: int, clip: bool = True, ids: Array | None = None
-    ) -> "Detections":
+    ) -> Detections:
         inside = clip_to(found.boxes, width, height)
         faces = cls(inside if clip else found.boxes, 0.5 + 0.5 * np.tanh(0.5 * found.logits), found.landmarks, ids)
         has_area = inside[:, 2:] > inside[:, :2]
         return faces if has_area.all() else faces[has_area.all(axis=1)]
 
     @classmethod
-    def from_json(cls, faces: list[dict[str, Any]]) -> "Detections":
+    def from_json(cls, faces: list[dict[str, Any]]) -> Detections:
         """The inverse of `to_json`."""
         points = [face.get("landmarks") or [[np.nan] * 2] * 5 for face in faces]
         ids = [face.get("id") for face in faces]
@@ -57,12 +57,12 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: int | slice | Array) -> "Detections":
+    def __getitem__(self, rows: int | slice | Array) -> Detections:
         chosen = rows if isinstance(rows, slice | list) else np.atleast_1d(rows)
         landmarks, ids = (None if column is None else column[chosen] for column in (self.landmarks, self.ids))
         return Detections(self.boxes[chosen], self.scores[chosen], landmarks, ids)
 
-    def largest(self, count: int) -> "Detections":
+    def largest(self, count: int) -> Detections:
         """At most `count` faces, by their boxes' areas. They stay in their order."""
         return self[np.sort(np.argsort(-areas(self.boxes), kind="stable")[:count])]
 

@@ -41,7 +41,7 @@ class Recording:
         self._lengths[picture.pts] = round(frame.length * TICKS)
         self._encode(picture)
 
-    def __enter__(self) -> "Recording":
+    def __enter__(self) -> Recording:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:

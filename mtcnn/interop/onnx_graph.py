@@ -57,12 +57,12 @@ class Graph:
     def _name(self, kind: str) -> str:
         return f"{kind}_{next(self._numbers)}"
 
-    def input(self, dtype: Any, shape: Sequence[int | str | None], name: str = "") -> "Value":
+    def input(self, dtype: Any, shape: Sequence[int | str | None], name: str = "") -> Value:
         value = Value(self, name or self._name("input"), _tensor_type(dtype, shape))
         self._inputs.append(onnx.helper.make_value_info(value.name, value.type))
         return value
 
-    def constant(self, values: Tensor) -> "Value":
+    def constant(self, values: Tensor) -> Value:
         if isinstance(values, Value):
             return values
         array = np.asarray(values)
@@ -70,7 +70,7 @@ class Graph:
         self._constants.append(tensor)
         return Value(self, tensor.name, _tensor_type(array.dtype, array.shape), tensor)
 
-    def add(self, operator: str, *operands: Tensor, **attributes: object) -> "Value":
+    def add(self, operator: str, *operands: Tensor, **attributes: object) -> Value:
         values = list(map(self.constant, operands))
         node = onnx.helper.make_node(operator, [it.name for it in values], [self._name(operator)], **attributes)
         self._nodes.append(node)
@@ -82,21 +82,21 @@ class Graph:
         ).values()
         return Value(self, node.output[0], kind)
 
-    def alike(self, *operands: Tensor) -> list["Value"]:
+    def alike(self, *operands: Tensor) -> list[Value]:
         """In one type: floats, if any of them is."""
         dtypes = [it.dtype if isinstance(it, Value) else np.asarray(it).dtype for it in operands]
         dtype = np.float32 if any(it.kind == "f" for it in dtypes) else np.result_type(*dtypes)
         return [it.astype(dtype) if isinstance(it, Value) else self.constant(np.asarray(it, dtype)) for it in operands]
 
-    def vector(self, *numbers: Tensor) -> "Value":
+    def vector(self, *numbers: Tensor) -> Value:
         if not any(isinstance(it, Value) for it in numbers):
             return self.constant(numbers)
         return self.add("Concat", *(it.reshape(1) for it in self.alike(*numbers)), axis=0)
 
-    def arange(self, count: Tensor) -> "Value":
+    def arange(self, count: Tensor) -> Value:
         return self.add("Range", 0, count, 1) if isinstance(count, Value) else self.constant(np.arange(count))
 
-    def zeros(self, shape: Sequence[Tensor], dtype: Any = float) -> "Value":
+    def zeros(self, shape: Sequence[Tensor], dtype: Any = float) -> Value:
         zero = onnx.numpy_helper.from_array(np.zeros(1, _narrowed(dtype)))
         return self.add("ConstantOfShape", self.vector(*shape), value=zero)
 
@@ -104,9 +104,9 @@ class Graph:
         self,
         count: Tensor,
         state: Sequence[Tensor],
-        step: Callable[..., Sequence["Value"]],
-        goes_on: Callable[..., "Value"] | None = None,
-    ) -> list["Value"]:
+        step: Callable[..., Sequence[Value]],
+        goes_on: Callable[..., Value] | None = None,
+    ) -> list[Value]:
         """`state = step(turn, *state)`, `count` times or while `goes_on(*state)`. Only first axes may change."""
         first = list(map(self.constant, state))
         operands = [self.constant(it).name for it in (count, goes_on(*first) if goes_on else True, *first)]
@@ -122,15 +122,13 @@ class Graph:
         self._nodes.append(onnx.helper.make_node("Loop", operands, [it.name for it in ends], body=body))
         return ends
 
-    def joined(
-        self, count: Tensor, empty: Sequence[Tensor], part: Callable[["Value"], Sequence["Value"]]
-    ) -> list["Value"]:
+    def joined(self, count: Tensor, empty: Sequence[Tensor], part: Callable[[Value], Sequence[Value]]) -> list[Value]:
         """The results of `part(0)` to `part(count - 1)`, each kind end to end."""
         return self.loop(
             count, empty, lambda turn, *done: [_concatenate(self, it) for it in zip(done, part(turn), strict=True)]
         )
 
-    def _closed(self, name: str, outputs: dict[str, tuple["Value", Any]]) -> Any:
+    def _closed(self, name: str, outputs: dict[str, tuple[Value, Any]]) -> Any:
         """Without what no output needs, of which ONNX Runtime would warn."""
         nodes, needed = [], set(outputs)
         named = [onnx.helper.make_node("Identity", [value.name], [output]) for output, (value, _) in outputs.items()]
@@ -142,7 +140,7 @@ class Graph:
         constants = [it for it in self._constants if it.name in needed]
         return onnx.helper.make_graph(nodes[::-1], name, self._inputs, infos, constants)
 
-    def model(self, name: str, outputs: Mapping[str, tuple["Value", Sequence[Any]]], notes: dict[str, str]) -> bytes:
+    def model(self, name: str, outputs: Mapping[str, tuple[Value, Sequence[Any]]], notes: dict[str, str]) -> bytes:
         """Each output comes with its shape."""
         typed = {output: (value, _tensor_type(value.dtype, shape)) for output, (value, shape) in outputs.items()}
         model = onnx.helper.make_model(
@@ -170,7 +168,7 @@ class Value(NDArrayOperatorsMixin):
 
     __iter__ = None  # Python would otherwise index for ever.
 
-    def then(self, operator: str, *operands: Tensor, **attributes: object) -> "Value":
+    def then(self, operator: str, *operands: Tensor, **attributes: object) -> Value:
         return self.graph.add(operator, self, *operands, **attributes)
 
     @property
@@ -187,28 +185,28 @@ class Value(NDArrayOperatorsMixin):
         found = self.then("Shape")
         return tuple(found[axis] if side is None else side for axis, side in enumerate(self.known_shape))
 
-    def astype(self, dtype: Any) -> "Value":
+    def astype(self, dtype: Any) -> Value:
         wanted = _narrowed(dtype)
         return self if wanted == self.dtype else self.then("Cast", to=onnx.helper.np_dtype_to_tensor_dtype(wanted))
 
-    def reshape(self, *shape: Tensor) -> "Value":
+    def reshape(self, *shape: Tensor) -> Value:
         name = self.then("Reshape", self.graph.vector(*shape)).name
         known = [None if isinstance(side, Value) or side < 0 else side for side in shape]
         return Value(self.graph, name, _tensor_type(self.dtype, known))
 
-    def transpose(self, *axes: int) -> "Value":
+    def transpose(self, *axes: int) -> Value:
         return self.then("Transpose", perm=axes)
 
     def clip(self: Tensor, min: Tensor = None, max: Tensor = None) -> Tensor:
         raised = self if min is None else np.maximum(self, min)
         return raised if max is None else np.minimum(raised, max)
 
-    def _reduced(self, operator: str) -> "Value":
+    def _reduced(self, operator: str) -> Value:
         return self.then(operator, keepdims=0)
 
     min, max = partialmethod(_reduced, "ReduceMin"), partialmethod(_reduced, "ReduceMax")
 
-    def __getitem__(self, key: Any) -> "Value":
+    def __getitem__(self, key: Any) -> Value:
         parts, value, axis = key if isinstance(key, tuple) else (key,), self, 0
         for part in parts:
             if part is Ellipsis:
@@ -223,7 +221,7 @@ class Value(NDArrayOperatorsMixin):
                 value, axis = value.then("Gather", index, axis=axis), axis + len(index.known_shape)
         return value
 
-    def _sliced(self, axis: int, part: slice) -> "Value":
+    def _sliced(self, axis: int, part: slice) -> Value:
         given = part.start, part.stop, part.step
         if all(it is None for it in given):
             return self
@@ -234,7 +232,7 @@ class Value(NDArrayOperatorsMixin):
         shape[axis] = None if side is None else len(range(side)[part])
         return Value(self.graph, name, _tensor_type(self.dtype, shape))
 
-    def __setitem__(self, key: tuple[slice, int | slice], columns: "Value") -> None:
+    def __setitem__(self, key: tuple[slice, int | slice], columns: Value) -> None:
         """Only whole columns of a table."""
         rows, chosen = key
         assert rows == slice(None)

@@ -123,7 +123,7 @@ class Stage:
                 raise MtcnnError(f"the layers of {self.name} do not reduce a crop of {self.crop_size} pixels to one")
 
     @classmethod
-    def from_json(cls, table: dict[str, Any]) -> "Stage":
+    def from_json(cls, table: dict[str, Any]) -> Stage:
         """The inverse of `dataclasses.asdict`."""
         layers, scan = tuple(Layer(**layer) for layer in table["layers"]), table["scan"]
         parts: dict[str, Any] = {"layers": layers, "scan": Scan(**scan) if scan else None}

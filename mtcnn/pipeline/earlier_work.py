@@ -43,7 +43,7 @@ class Request:
     defaults: dict[str, Any]
 
     @classmethod
-    def of(cls, inputs: dict[str, Any], recipe: Cropping | Schedule) -> "Request":
+    def of(cls, inputs: dict[str, Any], recipe: Cropping | Schedule) -> Request:
         values = {f"recipe.{name}": value for name, value in asdict(recipe).items()}
         defaults = {f"recipe.{it.name}": it.default for it in fields(recipe) if it.default is not MISSING}
         defaults |= {"--family": PAPER.name} if "--family" in inputs else {}

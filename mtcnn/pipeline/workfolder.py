@@ -43,7 +43,7 @@ class RunSettings:
         seed: int | None,
         init: Path | None,
         family: str | None,
-    ) -> "RunSettings":
+    ) -> RunSettings:
         """From the options as the user typed them."""
         is_sample = data == [Path("sample")] and not Path("sample").exists()
         sources = None if data is None else [] if is_sample else [os.path.abspath(path) for path in data]
@@ -52,12 +52,12 @@ class RunSettings:
         )
         return cls(sources, os.path.abspath(images) if images else None, classes, preset, seed, start, family)
 
-    def over(self, earlier: "RunSettings") -> "RunSettings":
+    def over(self, earlier: RunSettings) -> RunSettings:
         if self.data is not None and self.data != earlier.data:
             earlier = replace(earlier, images=None, classes=None)  # They described the earlier data.
         return replace(earlier, **{name: value for name, value in asdict(self).items() if value is not None})
 
-    def with_family(self, stage: str, asked: str | None) -> "RunSettings":
+    def with_family(self, stage: str, asked: str | None) -> RunSettings:
         """The starting weights decide the family. `asked` is what this command said, which must agree."""
         start = self.starting_net(stage)
         family = start.stage.family if start else self.family or DEFAULT_FAMILY

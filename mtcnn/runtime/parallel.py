@@ -19,7 +19,7 @@ def _container_quota() -> str:
         with open("/sys/fs/cgroup/cpu.max", encoding="ascii") as file:
             quota, period = file.read().split()
         return str(-(-int(quota) // int(period)))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""
 
 
@@ -40,7 +40,7 @@ def in_order[Item](submit: Callable[[Item], Any], items: Iterable[Item], in_flig
 
 def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 4
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     with ThreadPoolExecutor(workers, "mtcnn") as pool:
         yield from in_order(lambda item: pool.submit(function, item), items, ahead * workers)
 

@@ -11,7 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 _log = logging.getLogger("mtcnn")
-_whole: ContextVar["WholeRun | None"] = ContextVar("whole", default=None)
+_whole: ContextVar[WholeRun | None] = ContextVar("whole", default=None)
 
 
 def _interval() -> float:
@@ -19,7 +19,7 @@ def _interval() -> float:
     return 0.2 if sys.stderr.isatty() else 15
 
 
-def progress_bar(total: int | None, label: str, unit: str, done: int = 0, **options: Any) -> "tqdm[Any]":
+def progress_bar(total: int | None, label: str, unit: str, done: int = 0, **options: Any) -> tqdm[Any]:
     """Shown when the package logs at INFO, unless a whole run's is."""
     hidden = not _log.isEnabledFor(logging.INFO) or _whole.get() is not None
     return tqdm(total=total, desc=label, unit=unit, initial=done, disable=hidden, mininterval=_interval(), **options)
@@ -28,7 +28,7 @@ def progress_bar(total: int | None, label: str, unit: str, done: int = 0, **opti
 class WholeRun:
     """What a step has done before it first reports was done by an earlier run, and says nothing of the speed."""
 
-    def __init__(self, costs: dict[str, float], bar: "tqdm[Any]") -> None:
+    def __init__(self, costs: dict[str, float], bar: tqdm[Any]) -> None:
         self.costs, self.bar = costs, bar
         self._cost = 0.0
         self._share: float | None = None

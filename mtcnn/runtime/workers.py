@@ -16,9 +16,7 @@ class Workers:
     threads: int | None = None
     scheduler: str | None = None
 
-    def map[Item, Result](
-        self, function: Callable[[Item], Result], items: Iterable[Item]
-    ) -> Generator[Result, None, None]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
         if self.scheduler:
             yield from _on_cluster(self.scheduler, function, items)
         else:
@@ -31,7 +29,7 @@ def _apply[Item, Result](function: Callable[[Item], Result], items: list[Item]) 
 
 def _on_cluster[Item, Result](
     address: str, function: Callable[[Item], Result], items: Iterable[Item]
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     distributed = require("distributed", "dask")
     try:
         client = distributed.Client(address, timeout=10, set_as_default=False)

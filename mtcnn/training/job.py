@@ -68,7 +68,7 @@ class Job:
     def engine(self, placement: Placement, share: Share, state: State) -> Engine:
         return placement.build(self.model, state, draw_looks(self.seed, self.model.stage, self.schedule.harsh), share)
 
-    def batches(self, store: CropStore, engine: Engine, share: Share, start: int) -> Generator[Any, None, None]:
+    def batches(self, store: CropStore, engine: Engine, share: Share, start: int) -> Generator[Any]:
         read_targets: Any = partial(store.targets, "train")
         if self.init and self.landmarks and not store.manifest["counts"]["train"]["landmark"]:
             log.info("The data has no landmarks, so the starting net teaches them.")

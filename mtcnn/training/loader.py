@@ -58,7 +58,7 @@ class Epochs:
     batches_per_window: int
 
     @classmethod
-    def of(cls, store: CropStore, batch_size: int) -> "Epochs":
+    def of(cls, store: CropStore, batch_size: int) -> Epochs:
         records = max(WINDOW_RECORDS, 16 * batch_size // store.per_record)
         windows = -(-store.records("train") // records)
         return cls(windows, max(round(store.count("train") / windows / batch_size), 1))
@@ -78,7 +78,7 @@ class Loader:
 
     def blocks(
         self, start: int, stop: int, resident: bool = False, block_pixels: int = BLOCK_PIXELS
-    ) -> Generator[Block, None, None]:
+    ) -> Generator[Block]:
         """The batches of steps `start` to `stop`. With `resident`, the device already holds the crops."""
         epochs = Epochs.of(self.store, self.share.batch_size)
         length = epochs.batches_per_window

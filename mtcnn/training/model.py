@@ -91,7 +91,7 @@ class State:
     variance: Array
 
     @classmethod
-    def at_rest(cls, model: Model, parameters: dict[str, Array]) -> "State":
+    def at_rest(cls, model: Model, parameters: dict[str, Array]) -> State:
         momentum = {name: np.zeros_like(array) for name, array in parameters.items()}
         return cls(parameters, momentum, np.zeros(model.rest.stop - model.rest.start, np.float32))
 
@@ -103,5 +103,5 @@ class State:
         ]
 
     @classmethod
-    def from_vectors(cls, model: Model, vectors: list[Array], channels_last: bool) -> "State":
+    def from_vectors(cls, model: Model, vectors: list[Array], channels_last: bool) -> State:
         return cls(model.unflatten(vectors[0], channels_last), model.unflatten(vectors[1], channels_last), vectors[2])

@@ -168,8 +168,8 @@ def test_threads_and_detectors_agree_and_print_nothing(detector, sample, capfd):
     paths = sorted((sample / "images").iterdir())[:24]
     expected = [Detector(threads=1).detect(path) for path in paths]
     with ThreadPoolExecutor(5) as pool:
-        assert all(map(same, pool.map(detector.detect, paths), expected))
-    assert all(map(same, detector.detect_many(iter(paths)), expected))
+        assert all(map(same, pool.map(detector.detect, paths), expected, strict=True))
+    assert all(map(same, detector.detect_many(iter(paths)), expected, strict=True))
     assert all((np.diff(faces.scores) <= 0).all() for faces in expected)
     assert capfd.readouterr() == ("", "")
 
