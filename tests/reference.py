@@ -115,9 +115,6 @@ def loss(stage, outputs, targets, hardest=0.7, rates_own_box=False):
         unit = np.array([0, 0, 1, 1])
         rating = np.nan_to_num((iou(unit + outputs[:, 1:5], unit + targets[:, 1:5]) - 0.35) / 0.35, nan=1).clip(0, 1)
         labels = np.where(kinds == 1, ((targets[:, 0] - 0.3) / 0.2).clip(max=1), kinds >= 2) * rating
-        if outputs.shape[1] > 5:
-            astray = np.nan_to_num(np.abs(outputs[:, 5:] - targets[:, 5:15]).mean(axis=1))
-            labels = labels * np.interp(astray, (0.055, 0.12), (1, 0.5))
     probability, kept = 1 / (1 + np.exp(-logits)), np.zeros(len(outputs), bool)
     for first in range(0, len(outputs), 32):
         rows = np.arange(first, min(first + 32, len(kinds)))
@@ -125,13 +122,13 @@ def loss(stage, outputs, targets, hardest=0.7, rates_own_box=False):
     total = (np.logaddexp(0, logits) - logits * labels)[kept].sum() / max(kept.sum(), 1)
     gradient = np.zeros_like(outputs)
     gradient[kept, 0] = (probability - labels)[kept] / max(kept.sum(), 1)
-    for span, weight, knee in [(slice(1, 5), stage.box_weight, 0.05), (slice(5, 15), stage.landmark_weight, 0.015)][
+    for span, weight in [(slice(1, 5), stage.box_weight), (slice(5, 15), stage.landmark_weight)][
         : 1 + (outputs.shape[1] > 5)
     ]:
         rows = (kinds != 0) & np.isfinite(targets[:, span.start])
         errors, share = (outputs[:, span] - targets[:, span])[rows], weight / max(rows.sum(), 1)
-        total += share * np.where(np.abs(errors) < knee, errors**2 / (2 * knee), np.abs(errors) - knee / 2).sum()
-        gradient[rows, span] = share * np.clip(errors / knee, -1, 1)
+        total += share * np.where(np.abs(errors) < 0.05, errors**2 / 0.1, np.abs(errors) - 0.025).sum()
+        gradient[rows, span] = share * np.clip(errors / 0.05, -1, 1)
     return total, gradient, kept
 
 

@@ -13,51 +13,34 @@ from mtcnn.runtime.arrays import Array
 
 MAX_VIEW_PIXELS, MAX_VIEW_SIDE = 700_000, 8000
 TURN_DEGREES, FAR_TURN_DEGREES = 12, 65
-FACE_RANGE, TINY_FACE_RANGE = (20, 90), (10, 20)
+FACE_RANGE = (20, 90)
 FAR_ENLARGEMENT = (2, 5)
-CLOSE_UP_SIDES = (60, 400)
-LEAST_SCALE = 0.15
 
 
 def random_view(image: Array, photo: Photo, recipe: Cropping, rng: np.random.Generator) -> tuple[Array, Photo, Array]:
     """The new image and annotations, and how many of the photograph's own pixels each face still spans."""
-
-    def happens(share: float) -> bool:
-        return bool(share) and rng.random() < share
-
     size = np.array(image.shape[1::-1], float)
     sides = boxes.long_sides(photo.boxes)
     # Small faces are enlarged and large ones reduced, so that every face is met at several sharpnesses.
     typical = np.median(sides) if len(sides) else 40
     wanted = np.array(FACE_RANGE) * recipe.full_size / Cropping.full_size
     scale = np.exp(rng.uniform(*np.log(np.clip(wanted / typical, [0.3, 1.0], [1.0, 2.0]))))
-    if happens(recipe.unusual):  # A large photograph is soft, and its blurs are not faces.
+    if recipe.unusual and rng.random() < recipe.unusual:  # A large photograph is soft, and its blurs are not faces.
         scale = rng.uniform(*FAR_ENLARGEMENT)
-    elif photo.boxed and happens(recipe.shrunk):
-        scale = np.clip(rng.uniform(*TINY_FACE_RANGE) / typical, LEAST_SCALE, 1)
-    # The bilinear warp alone would skip pixels.
-    before = 1 if scale >= 0.6 or size.min() <= 4 else 0.5 if scale >= 0.3 else 0.25
+    before = 0.5 if scale < 0.6 and size.min() > 2 else 1  # The bilinear warp alone would skip pixels.
     if before < 1:
         image = cv2.resize(image, None, fx=before, fy=before, interpolation=cv2.INTER_AREA)
     canvas = size * scale * min(1, (MAX_VIEW_PIXELS / (size * scale).prod()) ** 0.5)
-    focus = boxes.centres(photo.boxes)[rng.integers(len(sides))] if len(sides) else rng.uniform(0, size)
-    # Otherwise nearly every window with black all around it would hold a face.
-    if photo.boxed and happens(recipe.unusual):
-        canvas = canvas.clip(max=np.exp(rng.uniform(*np.log(CLOSE_UP_SIDES)) + rng.normal(0, 0.2, 2)))
-        focus = rng.uniform(0, size) if happens(0.7) else focus
     canvas = canvas.clip(1, MAX_VIEW_SIDE).astype(int)
+    focus = boxes.centres(photo.boxes)[rng.integers(len(sides))] if len(sides) else rng.uniform(0, size)
     focus = np.clip(focus, canvas / scale / 2, np.maximum(size - canvas / scale / 2, canvas / scale / 2))
-    degrees = FAR_TURN_DEGREES if happens(recipe.unusual) else TURN_DEGREES
+    degrees = FAR_TURN_DEGREES if recipe.unusual and rng.random() < recipe.unusual else TURN_DEGREES
     angle, stretch = np.radians(rng.normal(0, degrees)), scale * np.exp(rng.normal(0, 0.05, 2))
-    if happens(recipe.upturned):
-        angle = rng.uniform(-np.pi, np.pi)
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * stretch
     shift = canvas / 2 - linear @ focus
     # OpenCV puts a pixel's centre, not its corner, at whole coordinates.
     matrix = np.c_[linear / before, shift + (linear / before).sum(axis=1) / 2 - 0.5]
     view = _degrade(warp(image, matrix, *canvas), rng, scale * typical)
-    if happens(recipe.unusual):  # Training makes crops grey too, but mining finds other mistakes in a grey image.
-        view = cv2.cvtColor(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     # A face is about an ellipse, so its box grows less under rotation than the box's own corners would have it.
     centres = boxes.centres(photo.boxes) @ linear.T + shift
     half = np.sqrt(boxes.sizes(photo.boxes) ** 2 @ (linear**2).T) / 2

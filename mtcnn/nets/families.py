@@ -112,7 +112,7 @@ FAST = Family(
             wariness=0.8,
             looks_twice=True,
             box_weight=0.6,
-            landmark_weight=0.6,
+            landmark_weight=0.15,
         ),
     ],
     quick=[
@@ -139,7 +139,7 @@ FAST = Family(
             Schedule(9_000_000, 20, 512, recall=0.95, lr=0.015, rates_own_box=True, harsh=0.2),
         ),
         Recipe(
-            Cropping(36_000, 24, 4, 18, 1, 0.5, min_face=9, most_claim=2.5, unusual=0.1, upturned=0.1, shrunk=0.2),
+            Cropping(34_000, 24, 4, 18, 1, 0.5, size_power=1.2, most_claim=2.5, unusual=0.1),
             Schedule(
                 18_000_000, 20, 512, recall=0.8, lr=0.008, weight_decay=0.04, hardest=1, rates_own_box=True, harsh=0.2
             ),

@@ -26,9 +26,7 @@ class Cropping:
     # A coarse scan has no window that overlaps each face well, so its windows are judged by their centre and size.
     by_centre: bool = False
     altered: float = 0  # the share of first looks that are altered too
-    unusual: float = 0  # the share of altered images that are rotated far; as many are enlarged, cut small or grey
-    upturned: float = 0  # the share that are rotated by any angle
-    shrunk: float = 0  # the share that are reduced until their faces are tiny
+    unusual: float = 0  # the share of altered images that are rotated far, and of those that are enlarged far
     held_out: int = 0  # how many images to validate on, where the usual share would be fewer
 
 

@@ -8,12 +8,10 @@ from mtcnn.runtime.arrays import Array, Tensor
 
 # Hard examples are picked within groups of this many samples, so the number of devices cannot change the choice.
 GROUP = 32
-# Errors count quadratically up to these shares of the window, and linearly beyond.
-BOX_KNEE, LANDMARK_KNEE = 0.05, 0.015
+# Box and landmark errors count quadratically up to this share of the window, and linearly beyond.
+HUBER_KNEE = 0.05
 # Where a net rates its own box, a face's label rises from 0 to its full value between these overlaps.
 POOR_BOX, GOOD_BOX = 0.35, 0.7
-# It also loses up to half between these mean errors of the landmarks, so that a sure face has true ones.
-FAIR_LANDMARKS, WILD_LANDMARKS = 0.055, 0.12
 
 
 class Ops(forward.Ops, Protocol):
@@ -51,36 +49,26 @@ def losses(ops: Ops, predicted: Tensor, goals: Tensor, outputs: int, rates_own_b
     The weights come from the host. They hold the task masks, and are already divided by each task's count.
     """
     targets, weights, quotas = (ops.part(goals, 1, span) for span in goal_columns(outputs))
-    errors = {
-        knee: ops.part(predicted, 1, span) - ops.part(targets, 1, span)
-        for knee, span in ((BOX_KNEE, BOX), (LANDMARK_KNEE, LANDMARKS))
-        if span.stop <= outputs
-    }
+    regressed = slice(BOX.start, outputs)
 
     logits, labels = ops.part(predicted, 1, SCORE), ops.part(targets, 1, SCORE)
     if rates_own_box:
         overlap = _overlap(ops, ops.part(ops.constant(predicted), 1, BOX), ops.part(targets, 1, BOX))
         has_box = ops.part(weights, 1, slice(BOX.start, BOX.start + 1)).sign()
         labels = labels * (1 - has_box * ((GOOD_BOX - overlap) / (GOOD_BOX - POOR_BOX)).clip(0, 1))
-    if rates_own_box and LANDMARK_KNEE in errors:
-        known = ops.constant(errors[LANDMARK_KNEE]).abs() * ops.part(weights, 1, LANDMARKS).sign()
-        wildness = (known.mean(axis=1).reshape((-1, 1)) - FAIR_LANDMARKS) / (WILD_LANDMARKS - FAIR_LANDMARKS)
-        labels = labels * (1 - 0.5 * wildness.clip(0, 1))
     log_loss = ops.softplus(logits) - logits * labels
     miss = (ops.constant(logits).sigmoid() - labels).abs()
     hardness = miss * ops.part(weights, 1, SCORE)
     harder = ops.greater(hardness.reshape((-1, 1, GROUP)), hardness.reshape((-1, GROUP, 1))).sum(axis=2)
     hardest = ops.constant(ops.greater(quotas, harder.reshape((-1, 1))))
 
+    errors = ops.part(predicted, 1, regressed) - ops.part(targets, 1, regressed)
+    pull = ops.constant(errors).clip(-HUBER_KNEE, HUBER_KNEE)
+    huber = pull * (errors - 0.5 * pull) / HUBER_KNEE
+
     correct = (0.5 - miss).sign().clip(0, 1) * ops.part(weights, 1, SCORE)
-    measured = ops.join([ops.constant(log_loss), *(ops.constant(it).square() for it in errors.values())], 1) * weights
-    terms = ops.join([log_loss * hardest, *(_huber(ops, it, knee) for knee, it in errors.items())], 1)
-    return terms * weights, ops.constant(ops.join([measured, weights, correct], 1))
-
-
-def _huber(ops: Ops, errors: Tensor, knee: float) -> Tensor:
-    pull = ops.constant(errors).clip(-knee, knee)
-    return pull * (errors - 0.5 * pull) / knee
+    measured = ops.join([ops.constant(log_loss), ops.constant(errors).square()], 1) * weights
+    return ops.join([log_loss * hardest, huber], 1) * weights, ops.constant(ops.join([measured, weights, correct], 1))
 
 
 def _overlap(ops: Ops, a: Tensor, b: Tensor) -> Tensor:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import lmdb
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mtcnn import MtcnnError
@@ -111,9 +111,7 @@ def test_a_view_moves_annotations_with_the_pixels(seed, side):
     image[y - 5 : y + 5, x - 5 : x + 5] = 255
     photo = photo_of([x - side / 2, y - side / 2, x + side / 2, y + side / 2])
     photo.landmarks[:] = x, y
-    recipe = Cropping(1, 1, 1, 1, 1, unusual=0.3, upturned=0.3, shrunk=0.3)
-    view, moved, _ = random_view(image, photo, recipe, np.random.default_rng(seed))
-    assume(not moved.ignored.all())
+    view, moved, _ = random_view(image, photo, Cropping(1, 1, 1, 1, 1, unusual=0.3), np.random.default_rng(seed))
     bright = (view[..., 1].astype(float) - 60).clip(0)
     centre = [(bright * (grid + 0.5)).sum() / bright.sum() for grid in np.indices(bright.shape)[::-1]]
     np.testing.assert_allclose(moved.landmarks[0, 0], centre, atol=0.35)

@@ -18,7 +18,6 @@ from mtcnn.kernels.processor import HAS_QUICK_BFLOAT16
 from mtcnn.nets.families import DEFAULT_FAMILY, FAMILIES, FAST, PAPER
 from mtcnn.nets.layers import STAGE_NAMES
 from mtcnn.nets.weights import load_net
-from mtcnn.runtime.mxnet_import import import_mxnet
 from mtcnn.training.engines.compiled_trunk import CompiledTrunk
 from mtcnn.training.engines.torch_engine import DeviceFedEngine, TorchEngine
 from mtcnn.training.goals import Objective
@@ -47,9 +46,6 @@ class Case:
         self.crops = rng.integers(256, size=(len(kinds), stage.crop_size, stage.crop_size, 3), dtype=np.uint8)
         self.targets = rng.normal(0, 0.2, (len(kinds), 17)).astype(np.float32)
         self.targets[:, 0], self.targets[:, 15] = rng.uniform(0.4, 0.65, len(kinds)), kinds
-        if self.model.rates_own_box and self.model.landmarks:  # From true to wild, around boxes that are fair.
-            spreads = np.c_[np.full((len(kinds), 4), 0.3), rng.uniform(0, 0.9, (len(kinds), 1)).repeat(10, 1)]
-            self.targets[:, 1:15] = self.outputs()[:, 1:] + spreads * self.targets[:, 1:15]
         self.targets[kinds != 3, 5:15] = self.targets[kinds == 0, 1:5] = np.nan
 
     def block(self, share):
@@ -279,7 +275,8 @@ def test_slopes_before_a_pool_stay_non_negative(engine):
 @needs_mxnet
 @pytest.mark.parametrize("name", STAGE_NAMES)
 def test_the_kernels_agree_with_the_trained_symbol(name, toy_run):
-    mx = import_mxnet()
+    import mxnet as mx
+
     from mtcnn.nets.forward import forward
     from mtcnn.training.engines.mxnet_symbol import SymbolOps
 
