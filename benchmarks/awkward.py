@@ -34,7 +34,7 @@ def _read(path: Path) -> list[Detections]:
 def _exposed(gain: float):
     def alter(picture, box):
         noise = np.random.default_rng(0).normal(0, 1.5 * (gain < 1), (picture.height, picture.width, 3))
-        return Image.fromarray(np.rint(np.asarray(picture) * gain + noise).clip(0, 255).astype(np.uint8)), box
+        return Image.fromarray(np.rint(np.asarray(picture, float) * gain + noise).clip(0, 255).astype(np.uint8)), box
 
     return alter
 
@@ -72,7 +72,7 @@ ALTERATIONS = {
     "masked": _masked,
     "an eighth of the light": _exposed(1 / 8),
     "a sixteenth of the light": _exposed(1 / 16),
-    "twice the light": _exposed(2),
+    "three times the light": _exposed(3),
     "turned by 60 degrees": _turned(60),
     "turned by 90 degrees": _turned(90),
     "wider than the frame": _framed((0.1, 0, 0.9, 1.05), 400),

@@ -93,8 +93,9 @@ def calls(args: Namespace) -> None:
 
 
 def commands(args: Namespace) -> None:
-    def importing(modules: str) -> float:
-        return median_ms(lambda: run(sys.executable, "-c", f"import {modules}"), 1)
+    def importing(module: str) -> float:
+        program = "from mtcnn.runtime.mxnet_import import import_mxnet; import_mxnet()"
+        return median_ms(lambda: run(sys.executable, "-c", program if module == "mxnet" else f"import {module}"), 1)
 
     show("--help", (spent := median_ms(lambda: run(*MTCNN, "--help"))) <= 300, ms=spent)
     start = median_ms(lambda: run(*MTCNN, "detect", args.dev[0]), 3)

@@ -22,7 +22,7 @@ from mtcnn.runtime.arrays import Tensor
 
 FILE_NAME = "detector.onnx"
 OPSET = 16  # the first whose RoiAlign puts a pixel's centre at a half
-CROP_PIXELS_AT_ONCE = 64 * 32 * 32
+CROP_PIXELS_AT_ONCE = 256 * 32 * 32
 # In single precision, a whole number of cells may come out this much larger.
 SLACK = 1e-3
 
