@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -120,7 +121,8 @@ def test_a_clip_that_is_cut_short_is_named(mtcnn, name, codec):
 )
 def test_every_frame_of_every_format(mtcnn, name, codec):
     Path(name).parent.mkdir(exist_ok=True)
-    write_clip(name, panned(5), codec)
+    with ThreadPoolExecutor(1) as pool:  # As root, SVT-AV1 leaves its caller's thread with real-time priority.
+        pool.submit(write_clip, name, panned(5), codec).result()
     drawn = Path(f"{name}.drawn")
     found = mtcnn("detect", name, "--draw", drawn, "--json").json["detections"]
     assert [(it["image"], it["frame"], len(it["faces"])) for it in found] == [(name, at, 1) for at in range(5)]
