@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from mtcnn import Detector, cli
@@ -28,6 +29,7 @@ WITH_CARDS = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", ","
 os.environ |= {
     "ORT_DISABLE_TELEMETRY": "1",
     "CUDA_VISIBLE_DEVICES": "",
+    "OMP_WAIT_POLICY": "passive",  # The workers share the cores, so a spinning thread holds up another.
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 configure_process()
@@ -116,19 +118,27 @@ def detector():
     return Detector()
 
 
-@pytest.fixture(scope="session")
-def toy_run(tmp_path_factory):
-    """A folder in which the six scripts have run on the built-in sample. Tests copy it before they change it."""
-    folder = tmp_path_factory.mktemp("toy")
-    logs = {}
+def run_the_six_scripts(folder):
     for stage, steps in {"pnet": 400, "rnet": 120, "onet": 100}.items():
         for script, *options in (
             [f"prepare_data/gen_{stage}.py", "--limit", 60],
             [f"train/train_{stage}.py", "--gpus", 0, "--max-steps", steps],
         ):
-            logs[script] = spawn(ROOT / script, *options, cwd=folder)
-            assert logs[script].status == 0, logs[script].err
-    return folder, logs
+            ended = spawn(ROOT / script, *options, cwd=folder)
+            assert ended.status == 0, ended.err
+            yield script, ended
+
+
+@pytest.fixture(scope="session")
+def toy_run(tmp_path_factory):
+    """A folder in which the six scripts have run on the built-in sample. Tests copy it before they change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "toy"  # All workers share one.
+    with FileLock(folder.with_suffix(".lock")):
+        if not (record := folder / "logs.json").exists():
+            folder.mkdir(exist_ok=True)
+            record.write_text(json.dumps(dict(run_the_six_scripts(folder))))
+    return folder, {script: Ended(*ended) for script, ended in json.loads(record.read_text()).items()}
 
 
 @pytest.fixture

@@ -36,8 +36,8 @@ sys.exit(cli.main())
 """
 COMMANDS = {
     "prepare": "prepare rnet --data ../sample --weights shipped --limit 80",
-    "train": "train pnet --max-steps 150",
-    "train-torch": "train pnet --max-steps 250 --engine torch",
+    "train": "train pnet --max-steps 150 --batch-size 128",
+    "train-torch": "train pnet --max-steps 300 --batch-size 128 --engine torch",
     "pipeline": "pipeline --data ../sample --limit 12",
     "detect": "detect ../sample/images --out found.jsonl --draw drawn --crops faces --min-face 8",
 }

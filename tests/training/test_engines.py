@@ -18,6 +18,7 @@ from mtcnn.kernels.processor import HAS_QUICK_BFLOAT16
 from mtcnn.nets.families import DEFAULT_FAMILY, FAMILIES, FAST, PAPER
 from mtcnn.nets.layers import STAGE_NAMES
 from mtcnn.nets.weights import load_net
+from mtcnn.runtime.mxnet_import import import_mxnet
 from mtcnn.training.engines.compiled_trunk import CompiledTrunk
 from mtcnn.training.engines.torch_engine import DeviceFedEngine, TorchEngine
 from mtcnn.training.goals import Objective
@@ -275,11 +276,10 @@ def test_slopes_before_a_pool_stay_non_negative(engine):
 @needs_mxnet
 @pytest.mark.parametrize("name", STAGE_NAMES)
 def test_the_kernels_agree_with_the_trained_symbol(name, toy_run):
-    import mxnet as mx
-
     from mtcnn.nets.forward import forward
     from mtcnn.training.engines.mxnet_symbol import SymbolOps
 
+    mx = import_mxnet()
     net = load_net(toy_run[0] / "runs/default/weights", name)
     with CropStore(toy_run[0] / f"runs/default/crops/{name}.lmdb") as store:
         crops = store.pixels("train", 0)[:50].copy()
