@@ -124,7 +124,7 @@ def run_the_six_scripts(folder):
             [f"prepare_data/gen_{stage}.py", "--limit", 60],
             [f"train/train_{stage}.py", "--gpus", 0, "--max-steps", steps],
         ):
-            ended = spawn(ROOT / script, *options, cwd=folder)
+            ended = spawn(ROOT / script, *options, cwd=folder, env={"OMP_NUM_THREADS": "1"})
             assert ended.status == 0, ended.err
             yield script, ended
 

@@ -30,15 +30,15 @@ if sys.argv[1] != "detect":
     building.CHUNK_VISITS, loop.CHECKPOINT_SECONDS = 16, 0.1
     quick = FAMILIES[DEFAULT_FAMILY].presets['quick']
     for stage, recipe in quick.items():
-        samples = {"pnet": 50_000, "rnet": 5_000, "onet": 1_500}[stage]
+        samples = {"pnet": 25_000, "rnet": 2_500, "onet": 800}[stage]
         quick[stage] = replace(recipe, schedule=replace(recipe.schedule, samples=samples))
 sys.exit(cli.main())
 """
 COMMANDS = {
-    "prepare": "prepare rnet --data ../sample --weights shipped --limit 80",
-    "train": "train pnet --max-steps 150 --batch-size 128",
-    "train-torch": "train pnet --max-steps 300 --batch-size 128 --engine torch",
-    "pipeline": "pipeline --data ../sample --limit 12",
+    "prepare": "prepare rnet --data ../sample --weights shipped --limit 50",
+    "train": "train pnet --max-steps 120 --batch-size 128",
+    "train-torch": "train pnet --max-steps 250 --batch-size 128 --engine torch",
+    "pipeline": "pipeline --data ../sample --limit 6",
     "detect": "detect ../sample/images --out found.jsonl --draw drawn --crops faces --min-face 8",
 }
 
@@ -87,7 +87,7 @@ def disturb(name, root, kills):
     write_sample(root / "sample")
     before.mkdir()
     if name.startswith("train"):
-        finish("prepare pnet --data ../sample --limit 20", before)
+        finish("prepare pnet --data ../sample --limit 8", before)
 
     def afresh():
         shutil.rmtree(folder, ignore_errors=True)

@@ -7,6 +7,8 @@ from conftest import ROOT, spawn
 from mtcnn.kernels.compiling import STAMPED
 from mtcnn.kernels.processor import HAS_AVX512
 
+# Optimising less compiles sooner, and checks the same bounds.
+CHECKED = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1"}
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 
 
@@ -25,7 +27,7 @@ def test_kernels_pass_with_bounds_checking(target):
         "tests/training/test_engines.py::test_threads_do_not_change_the_compiled_gradient",
         *([] if target else ["tests/geometry/test_boxes.py", "tests/training/test_batches.py"]),
     ]
-    ended = spawn("-m", "pytest", *files, "-p", "no:cacheprovider", cwd=ROOT, env={"NUMBA_BOUNDSCHECK": "1"} | target)
+    ended = spawn("-m", "pytest", *files, "-p", "no:cacheprovider", cwd=ROOT, env=CHECKED | target)
     assert ended.status == 0, ended.out
 
 

@@ -11,13 +11,14 @@ import reference
 import torch
 from conftest import ENGINES, needs_mxnet
 
-from mtcnn.crops.store import CropStore
+from mtcnn.crops.store import CropStore, StoreWriter
 from mtcnn.detection.cpu import run_on_crops
+from mtcnn.detection.cutting import Picture
 from mtcnn.detection.plans import PackedNet
 from mtcnn.kernels.processor import HAS_QUICK_BFLOAT16
 from mtcnn.nets.families import DEFAULT_FAMILY, FAMILIES, FAST, PAPER
 from mtcnn.nets.layers import STAGE_NAMES
-from mtcnn.nets.weights import load_net
+from mtcnn.nets.weights import load_nets
 from mtcnn.runtime.mxnet_import import import_mxnet
 from mtcnn.training.engines.compiled_trunk import CompiledTrunk
 from mtcnn.training.engines.torch_engine import DeviceFedEngine, TorchEngine
@@ -184,12 +185,16 @@ def test_two_devices_agree_with_one_when_one_has_all_the_faces(engine, monkeypat
     assert_alike(run_on_ranks(partial(case.run, steps=2), on_cpu(engine, 2)), case.run(on_cpu(engine), steps=2))
 
 
-def test_the_gpu_feed_equals_the_host_feed_on_cpu_tensors(toy_run):
+def test_the_gpu_feed_equals_the_host_feed_on_cpu_tensors(tmp_path):
     case = Case("pnet", family=FAMILIES[DEFAULT_FAMILY])
     assert_alike(case.run(on_cpu("torch"), steps=3, engine_class=DeviceFedEngine), case.run(on_cpu("torch"), steps=3))
 
     engine = DeviceFedEngine(case.model, State.at_rest(case.model, case.parameters), PLAIN_LOOK, "cpu", torch.float32)
-    with CropStore(toy_run[0] / "runs/default/crops/pnet.lmdb") as store:
+    pixels = np.random.default_rng(0).integers(256, size=(700, *case.crops.shape[1:]), dtype=np.uint8)
+    with StoreWriter(tmp_path / "pnet.lmdb", pixels.shape[1], {}) as writer:
+        writer.append({"train": (pixels, np.zeros((len(pixels), 17), np.float32))}, {})
+        writer.finish()
+    with CropStore(tmp_path / "pnet.lmdb") as store:
         assert engine.hold(store)
         case.crops = store.pixels("train", 1)[:64].copy()
     block = case.block(Share(64))
@@ -275,14 +280,13 @@ def test_slopes_before_a_pool_stay_non_negative(engine):
 
 @needs_mxnet
 @pytest.mark.parametrize("name", STAGE_NAMES)
-def test_the_kernels_agree_with_the_trained_symbol(name, toy_run):
+def test_the_kernels_agree_with_the_trained_symbol(name, astronaut):
     from mtcnn.nets.forward import forward
     from mtcnn.training.engines.mxnet_symbol import SymbolOps
 
     mx = import_mxnet()
-    net = load_net(toy_run[0] / "runs/default/weights", name)
-    with CropStore(toy_run[0] / f"runs/default/crops/{name}.lmdb") as store:
-        crops = store.pixels("train", 0)[:50].copy()
+    (net,) = load_nets(None, [name])
+    crops = Picture(astronaut.image).crops(astronaut.box + np.random.default_rng(0).normal(0, 12, (50, 4)), net.stage)
     arrays = net.parameters | {"data": reference.normalise(crops).transpose(0, 3, 1, 2)}
     symbol = forward(
         SymbolOps(), net.stage, {key: mx.sym.var(key) for key in arrays}, mx.sym.var("data"), len(arrays["head.bias"])
