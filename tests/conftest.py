@@ -103,9 +103,20 @@ def mtcnn(capsys, tmp_path, monkeypatch):
     return run
 
 
+def made_once(tmp_path_factory, name, make):
+    """A folder that all workers share, and what `make(folder)` returned, by way of JSON."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not (record := folder.with_suffix(".json")).exists():
+            folder.mkdir(exist_ok=True)
+            record.write_text(json.dumps(make(folder), default=str))
+    return folder, json.loads(record.read_text())
+
+
 @pytest.fixture(scope="session")
 def sample(tmp_path_factory):
-    return write_sample(tmp_path_factory.mktemp("sample")).parent
+    return Path(made_once(tmp_path_factory, "sample", write_sample)[1]).parent
 
 
 @pytest.fixture(scope="session")
@@ -132,13 +143,8 @@ def run_the_six_scripts(folder):
 @pytest.fixture(scope="session")
 def toy_run(tmp_path_factory):
     """A folder in which the six scripts have run on the built-in sample. Tests copy it before they change it."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "toy"  # All workers share one.
-    with FileLock(folder.with_suffix(".lock")):
-        if not (record := folder / "logs.json").exists():
-            folder.mkdir(exist_ok=True)
-            record.write_text(json.dumps(dict(run_the_six_scripts(folder))))
-    return folder, {script: Ended(*ended) for script, ended in json.loads(record.read_text()).items()}
+    folder, logs = made_once(tmp_path_factory, "toy", lambda folder: dict(run_the_six_scripts(folder)))
+    return folder, {script: Ended(*ended) for script, ended in logs.items()}
 
 
 @pytest.fixture

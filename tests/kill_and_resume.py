@@ -38,7 +38,7 @@ COMMANDS = {
     "prepare": "prepare rnet --data ../sample --weights shipped --limit 50",
     "train": "train pnet --max-steps 120 --batch-size 128",
     "train-torch": "train pnet --max-steps 250 --batch-size 128 --engine torch",
-    "pipeline": "pipeline --data ../sample --limit 6",
+    "pipeline": "pipeline --data ../sample --limit 8",
     "detect": "detect ../sample/images --out found.jsonl --draw drawn --crops faces --min-face 8",
 }
 
@@ -82,9 +82,11 @@ def results(folder):
 
 
 def disturb(name, root, kills):
-    """Yields the results after each kill, with the undisturbed ones. A signal that came too late is sent earlier."""
+    """Yields the results after each kill, with the undisturbed ones. A signal that came too late is sent earlier.
+
+    `root` holds the sample.
+    """
     command, rng, before, folder = COMMANDS[name], random.Random(name), root / f"{name}-before", root / name
-    write_sample(root / "sample")
     before.mkdir()
     if name.startswith("train"):
         finish("prepare pnet --data ../sample --limit 8", before)
@@ -106,7 +108,7 @@ def disturb(name, root, kills):
         process.send_signal([signal.SIGKILL, signal.SIGINT][kill % 2])
         process.communicate()
         if not process.returncode:
-            seconds *= 0.8
+            seconds *= 0.6
             continue
         assert not psutil.wait_procs(children, timeout=10)[1], "a worker was left behind"
         finish(command, folder)
@@ -116,6 +118,7 @@ def disturb(name, root, kills):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        write_sample(Path(scratch, "sample"))
         for chosen in sys.argv[2:] or COMMANDS:
             trials = disturb(chosen, Path(scratch), int((sys.argv[1:] or [20])[0]))
             equal = [ended == expected for ended, expected in trials]
