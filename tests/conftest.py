@@ -103,20 +103,26 @@ def mtcnn(capsys, tmp_path, monkeypatch):
     return run
 
 
-def made_once(tmp_path_factory, name, make):
-    """A folder that all workers share, and what `make(folder)` returned, by way of JSON."""
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, worker_id):
+    """A folder that all workers of this run share."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    return base if worker_id == "master" else base.parent
+
+
+def made_once(folder, make):
+    """What `make(folder)` returned to the first worker that asked, by way of JSON."""
     with FileLock(folder.with_suffix(".lock")):
         if not (record := folder.with_suffix(".json")).exists():
             folder.mkdir(exist_ok=True)
             record.write_text(json.dumps(make(folder), default=str))
-    return folder, json.loads(record.read_text())
+    return json.loads(record.read_text())
 
 
 @pytest.fixture(scope="session")
-def sample(tmp_path_factory):
-    return Path(made_once(tmp_path_factory, "sample", write_sample)[1]).parent
+def sample(shared):
+    made_once(folder := shared / "sample", write_sample)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -130,20 +136,21 @@ def detector():
 
 
 def run_the_six_scripts(folder):
+    logs = {}
     for stage, steps in {"pnet": 400, "rnet": 120, "onet": 100}.items():
         for script, *options in (
             [f"prepare_data/gen_{stage}.py", "--limit", 60],
             [f"train/train_{stage}.py", "--gpus", 0, "--max-steps", steps],
         ):
-            ended = spawn(ROOT / script, *options, cwd=folder, env={"OMP_NUM_THREADS": "1"})
-            assert ended.status == 0, ended.err
-            yield script, ended
+            logs[script] = spawn(ROOT / script, *options, cwd=folder, env={"OMP_NUM_THREADS": "1"})
+            assert logs[script].status == 0, logs[script].err
+    return logs
 
 
 @pytest.fixture(scope="session")
-def toy_run(tmp_path_factory):
+def toy_run(shared):
     """A folder in which the six scripts have run on the built-in sample. Tests copy it before they change it."""
-    folder, logs = made_once(tmp_path_factory, "toy", lambda folder: dict(run_the_six_scripts(folder)))
+    logs = made_once(folder := shared / "toy", run_the_six_scripts)
     return folder, {script: Ended(*ended) for script, ended in logs.items()}
 
 

@@ -37,7 +37,7 @@ import numba, numpy as np
 from mtcnn.kernels.vectors import load, store
 numba.njit(lambda array: store(array, 0, load(array, 1, 16)))(np.zeros(16, np.float32))
 """
-    assert "IndexError" in spawn("-c", program, env={"NUMBA_BOUNDSCHECK": "1"}).err
+    assert "IndexError" in spawn("-c", program, env=CHECKED).err
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="x86 only")
