@@ -12,7 +12,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from mtcnn import Detector, cli
-from mtcnn.crops.store import CropStore
+from mtcnn.crops.store import CropStore, StoreWriter
 from mtcnn.datasets.sample import portraits, write_sample
 from mtcnn.training.machine import obstacle_apart, visible_gpus
 from mtcnn.training.process import configure_process
@@ -168,6 +168,13 @@ def own_data(sample, mtcnn):
     Path("mine/label.txt").write_text("\n".join(" ".join(line.split()[:4]) for line in lines))
     for number in range(12):
         shutil.copy(sample / "images" / f"{number}.jpg", "mine")
+
+
+def write_store(path, **splits):
+    """Each split is its pixels and its targets."""
+    with StoreWriter(path, splits["train"][0].shape[1], {}) as writer:
+        writer.append(splits, {})
+        writer.finish()
 
 
 def contents(path):

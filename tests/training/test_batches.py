@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from conftest import write_store
 
-from mtcnn.crops.store import CropStore, StoreWriter
+from mtcnn.crops.store import CropStore
 from mtcnn.crops.targets import CLASS, COLUMNS, FACE_SIZE, NEGATIVE, POSITIVE
 from mtcnn.geometry.boxes import apply_offsets
 from mtcnn.nets.families import FAST, PAPER
@@ -62,9 +63,7 @@ def numbered_store(tmp_path_factory):
         np.arange(count),
         2,
     )
-    with StoreWriter(path, 12, {}) as writer:
-        writer.append({"train": (pixels, targets)}, {})
-        writer.finish()
+    write_store(path, train=(pixels, targets))
     with CropStore(path) as store:
         yield store
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import reference
 import torch
-from conftest import ENGINES, needs_mxnet
+from conftest import ENGINES, needs_mxnet, write_store
 
-from mtcnn.crops.store import CropStore, StoreWriter
+from mtcnn.crops.store import CropStore
 from mtcnn.detection.cpu import run_on_crops
 from mtcnn.detection.cutting import Picture
 from mtcnn.detection.plans import PackedNet
@@ -191,9 +191,7 @@ def test_the_gpu_feed_equals_the_host_feed_on_cpu_tensors(tmp_path):
 
     engine = DeviceFedEngine(case.model, State.at_rest(case.model, case.parameters), PLAIN_LOOK, "cpu", torch.float32)
     pixels = np.random.default_rng(0).integers(256, size=(700, *case.crops.shape[1:]), dtype=np.uint8)
-    with StoreWriter(tmp_path / "pnet.lmdb", pixels.shape[1], {}) as writer:
-        writer.append({"train": (pixels, np.zeros((len(pixels), 17), np.float32))}, {})
-        writer.finish()
+    write_store(tmp_path / "pnet.lmdb", train=(pixels, np.zeros((len(pixels), 17), np.float32)))
     with CropStore(tmp_path / "pnet.lmdb") as store:
         assert engine.hold(store)
         case.crops = store.pixels("train", 1)[:64].copy()

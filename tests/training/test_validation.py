@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import reference
+from conftest import write_store
 
-from mtcnn.crops.store import CropStore, StoreWriter
+from mtcnn.crops.store import CropStore
 from mtcnn.crops.targets import CLASS, COLUMNS, FACE_SIZE, POSITIVE
 from mtcnn.training.validation import validate
 
@@ -15,9 +16,7 @@ def test_calibration_passes_the_target_share_of_faces_unless_the_cut_is_wild(shi
     crops, targets = rng.integers(256, size=(900, 12, 12, 3), dtype=np.uint8), np.zeros((900, COLUMNS), np.float32)
     targets[:600, CLASS], targets[:400, FACE_SIZE], targets[400:600, FACE_SIZE] = POSITIVE, 50, 12
     crops[400:] //= 2  # Tiny faces and background score otherwise, and must not move the threshold.
-    with StoreWriter(tmp_path / "store", 12, {}) as writer:
-        writer.append({"train": (crops[:9], targets[:9]), "val": (crops, targets)}, {})
-        writer.finish()
+    write_store(tmp_path / "store", train=(crops[:9], targets[:9]), val=(crops, targets))
 
     def logits(net):
         return reference.forward(net.stage, net.parameters, reference.normalise(crops[:400]))[:, 0, 0, 0]
