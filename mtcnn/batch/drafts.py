@@ -21,6 +21,7 @@ from mtcnn.imaging.images import image_header
 from mtcnn.runtime.errors import MtcnnError, UsageError, differences
 from mtcnn.runtime.files import locked
 from mtcnn.runtime.lines import Line, append_line, lines_of
+from mtcnn.runtime.terminal import counted
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,9 @@ class Drafts:
                         "or add --overwrite to replace those that you have not corrected"
                     )
             if kept := sum(not self._is_free(source) for source in self._names):
-                log.info("Keeping the labels of %d images in %s, which you made or corrected.", kept, self._folder)
+                log.info(
+                    "Keeping the labels of %s in %s, which you made or corrected.", counted(kept, "image"), self._folder
+                )
             remember_images(self._folder, self._images)
             try:
                 yield

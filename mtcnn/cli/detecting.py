@@ -8,6 +8,7 @@ from typing import Any
 
 from mtcnn.cli.report import Report, outline
 from mtcnn.detection.detector import Detector
+from mtcnn.runtime.terminal import counted
 from mtcnn.runtime.workers import Workers
 
 
@@ -44,12 +45,9 @@ def run_detect(args: Namespace) -> Report:
     if args.draw and len(sources) == 1 and os.path.exists(outputs.first_drawing(sources[0])):
         drawn = outputs.first_drawing(sources[0])
     written = ", ".join(str(path) for path in (args.out, drawn, args.crops, args.labels) if path)
-    units = "images" if all(source.kind == "image" for source in sources) else "images and frames"
-    text = (
-        f"{totals['faces']:,} faces in {totals['images']:,} {units}. Wrote {written}"
-        if saves and totals["images"]
-        else ""
-    )
+    only_stills = all(source.kind == "image" for source in sources)
+    seen = counted(totals["images"], "image") if only_stills else f"{totals['images']:,} images and frames"
+    text = f"{counted(totals['faces'], 'face')} in {seen}. Wrote {written}" if saves and totals["images"] else ""
     result = totals | {"settings": outputs.settings(detector)} | ({} if args.out else {"detections": records})
     return Report(result, text, totals["unreadable"] > 0)
 

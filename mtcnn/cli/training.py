@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from mtcnn.cli.report import Report, outline
 from mtcnn.nets.layers import STAGE_NAMES
+from mtcnn.runtime.terminal import counted
 
 if TYPE_CHECKING:
     from mtcnn.pipeline.earlier_work import Overwrite
@@ -113,7 +114,8 @@ def _summary(result: dict[str, Any]) -> str:
 
     lines = []
     if after := result["after"]:
-        lines += [f"Scored on {result['scored_on']}: {after['faces']:,} faces in {after['images']:,} images."]
+        faces, images = counted(after["faces"], "face"), counted(after["images"], "image")
+        lines += [f"Scored on {result['scored_on']}: {faces} in {images}."]
         lines += [f"{'AP':>14}{'false faces':>13}{'ms an image':>13}"]
         rows = {name: result[name] for name in ("before", "after") if name in result}
         lines += [f"{name:8}{it['ap']:6.3f}{it['false']:13,}{it['ms']:13.1f}" for name, it in rows.items()]

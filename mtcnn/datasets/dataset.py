@@ -11,6 +11,7 @@ import numpy as np
 from mtcnn.geometry.boxes import areas, clip_to
 from mtcnn.imaging.images import UnreadableImageError, image_header
 from mtcnn.runtime.arrays import Array
+from mtcnn.runtime.terminal import counted
 
 LEAST_SEEN = 1 / 3
 HELD_OUT_SHARES = (0.04, 0.2)
@@ -78,10 +79,11 @@ class Dataset:
     unlabelled: int = 0  # images that have no faces only because they have no label file
 
     def summary(self) -> str:
-        faces = np.count_nonzero(~np.concatenate([photo.ignored for photo in self.photos]))
+        faces = int(np.count_nonzero(~np.concatenate([photo.ignored for photo in self.photos])))
         notes = [f"{self.absent:,} listed images are absent"] if self.absent else []
         notes += [f"{count:,} dropped: {reason}" for reason, count in self.dropped.items()]
-        return "; ".join([f"{self.source} ({self.format}): {len(self.photos):,} images, {faces:,} faces", *notes])
+        contents = f"{counted(len(self.photos), 'image')}, {counted(faces, 'face')}"
+        return "; ".join([f"{self.source} ({self.format}): {contents}", *notes])
 
 
 def seeded_choice(photos: list[Photo], most: int | None, seed: int = 0) -> list[Photo]:

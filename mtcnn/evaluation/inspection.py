@@ -24,6 +24,7 @@ from mtcnn.nets.recipes import Cropping
 from mtcnn.runtime.arrays import Array
 from mtcnn.runtime.parallel import thread_map, usable_cores
 from mtcnn.runtime.progress import progress_bar
+from mtcnn.runtime.terminal import counted
 
 SHEET_FACES, SHOWN_PROBLEMS = 6 * COLUMNS, 50
 HARMLESS_REPEATS = 0.001  # Even WIDER gives a box twice.
@@ -51,7 +52,7 @@ def _problems_of(dataset: Dataset) -> Iterator[str]:
     images = len(dataset.photos)
     if dataset.format != NO_FACES and all(photo.ignored.all() for photo in dataset.photos):
         reasons = "; ".join(f"{count:,} dropped: {reason}" for reason, count in dataset.dropped.items())
-        yield f"{dataset.source}: no face is left in its {images:,} images ({reasons or 'none is labelled'})"
+        yield f"{dataset.source}: no face is left in its {counted(images, 'image')} ({reasons or 'none is labelled'})"
     if dataset.unlabelled > images / 2:
         yield (
             f"{dataset.source}: {dataset.unlabelled:,} of its {images:,} images have no label file, so their faces "
@@ -60,8 +61,8 @@ def _problems_of(dataset: Dataset) -> Iterator[str]:
     repeated = {photo.path: count for photo in dataset.photos if (count := _repeated_boxes(photo))}
     if sum(repeated.values()) > HARMLESS_REPEATS * sum(len(photo.boxes) for photo in dataset.photos):
         yield (
-            f"{dataset.source}: {sum(repeated.values()):,} boxes are given twice, in {len(repeated):,} images such as "
-            f"{next(iter(repeated))}; remove the copies"
+            f"{dataset.source}: {sum(repeated.values()):,} boxes are given twice, in {counted(len(repeated), 'image')} "
+            f"such as {next(iter(repeated))}; remove the copies"
         )
 
 
@@ -80,7 +81,7 @@ def inspect_datasets(datasets: list[Dataset]) -> tuple[dict[str, Any], Array]:
     sides = boxes.long_sides(corners)
     problems = [problem for dataset in datasets for problem in _problems_of(dataset)]
     if len(sides) and sides.max() < Cropping.min_face:
-        problems.append(f"all {len(sides):,} faces are under {Cropping.min_face:g} pixels, too small to train on")
+        problems.append(f"every face is under {Cropping.min_face:g} pixels, too small to train on")
     detector = Detector()
     agreements = [compare_labels(dataset, detector) for dataset in datasets]
     problems += [it.problem for it in agreements if it.problem]

@@ -20,6 +20,7 @@ from mtcnn.pipeline.run_data import RunData
 from mtcnn.pipeline.selection import Change, Selection
 from mtcnn.pipeline.workfolder import WorkFolder
 from mtcnn.runtime.errors import MtcnnError
+from mtcnn.runtime.terminal import counted
 from mtcnn.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -149,13 +150,13 @@ def _report(path: Path, manifest: dict[str, Any]) -> dict[str, Any]:
     train, val = manifest["counts"]["train"], manifest["counts"]["val"]
     crops = {name: train[name] + val[name] for name in train}
     log.info(
-        "%s: %s from %s images.",
+        "%s: %s from %s.",
         path,
         ", ".join(f"{count:,} {name}" for name, count in crops.items()),
-        f"{manifest['images']:,}",
+        counted(manifest["images"], "image"),
     )
     if manifest["unreadable"]:
-        log.warning("%d images that cannot be used were skipped.", manifest["unreadable"])
+        log.warning("Skipped %s that cannot be used.", counted(manifest["unreadable"], "image"))
     return {
         "store": str(path),
         "images": manifest["images"],

@@ -11,6 +11,7 @@ from mtcnn.detection.detector import Detector
 from mtcnn.evaluation.agreement import compare_labels
 from mtcnn.evaluation.scoring import side_by_side
 from mtcnn.pipeline.run_data import RunData
+from mtcnn.pipeline.workfolder import is_toy
 from mtcnn.runtime.errors import MtcnnError, UsageError
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ DONE = "done"
 MOST_IMAGES, LEAST_IMAGES, LEAST_FACES = 1000, 10, 20
 LEAST_GAIN, POOR_AP = 0.01, 0.2
 _REASONS = {
+    "toy": "These weights know only the built-in sample, which is there to show the steps. Give your images as --data.",
     "too few images": (
         f"It takes {LEAST_IMAGES} unseen images with {LEAST_FACES} faces to tell whether training helped; label more, "
         "or give --val."
@@ -73,7 +75,9 @@ def judge(exam: Exam, result: Detector, start: Detector | None, doubts: list[str
     detectors = {"before": start, "after": result} if start else {"after": result}
     figures = dict(zip(detectors, side_by_side(list(detectors.values()), exam.photos), strict=False))
     after, verdict = figures.get("after"), DONE
-    if not after or after["images"] < LEAST_IMAGES or after["faces"] < LEAST_FACES:
+    if is_toy(result.nets[-1]):
+        verdict = "toy"
+    elif not after or after["images"] < LEAST_IMAGES or after["faces"] < LEAST_FACES:
         verdict = "too few images"
     elif start and after["ap"] < figures["before"]["ap"] + LEAST_GAIN:
         verdict = "no better"

@@ -1,4 +1,4 @@
-"""What may be shown: names and labels as plain text, and addresses without their passwords."""
+"""What may be shown: names and labels as plain text, counts, and addresses without their passwords."""
 
 import logging
 import re
@@ -9,6 +9,10 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u20
 
 def as_text(text: str) -> str:
     return _UNPRINTABLE.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def without_secrets(address: str) -> str:

@@ -80,7 +80,7 @@ def test_a_correction_outlasts_everything(draft, kind):
     assert "4 of 5 inputs are already done" in draft(kind).err
     assert draft(kind, "--max-faces", 1).fails("--max-faces was None", "--overwrite")
     assert counts() == dict(zip(NAMES, [1, 1, 2, 0], strict=True)) | {"new.png": 1}
-    assert "Keeping the labels of 1 images" in draft(kind, "--max-faces", 1, "--overwrite").err
+    assert "Keeping the labels of 1 image in" in draft(kind, "--max-faces", 1, "--overwrite").err
     assert (counts()["day/a.png"], read()["a.png"].boxes[0, 0]) == (1, 0)
     for name in ("a.png", "wall.png"):
         shutil.copy("photos/day/a.png", f"photos/{name}")

@@ -38,8 +38,8 @@ def test_every_image_is_decoded(mtcnn):
     [
         ({"a": ["0 0.5 0.5 0 0.4"], "b": [], "c": []}, "no face is left in its 3 images (1 dropped: no width"),
         ({"a": [ROW]}, "2 of its 3 images have no label file"),
-        ({"a": [ROW] * 3, "b": [ROW]}, "2 boxes are given twice, in 1 images"),
-        ({"a": ["0 0.5 0.5 0.02 0.04"], "b": []}, "all 1 faces are under"),
+        ({"a": [ROW] * 3, "b": [ROW]}, "2 boxes are given twice, in 1 image such"),
+        ({"a": ["0 0.5 0.5 0.02 0.04"], "b": []}, "every face is under"),
     ],
 )
 def test_labels_that_would_spoil_training(mtcnn, labels, problem):

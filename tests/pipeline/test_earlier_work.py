@@ -29,6 +29,7 @@ from mtcnn.training.checkpoints import load_checkpoint
 def test_finished_steps_are_skipped(trained, mtcnn):
     before = {path: path.stat().st_mtime_ns for path in RUN.glob("[cw]*/**/*.*")}
     ended = mtcnn("pipeline", "--limit", 60)
+    assert "Verdict: toy." in ended.out
     assert ended.err.count("already done") == 6
     assert f"--weights {RUN / 'weights'}" in ended.out.splitlines()[-1]
     assert mtcnn("train", "pnet", "--max-steps", 400, "--json").json["samples"] == 400 * 512
