@@ -27,6 +27,8 @@ from mtcnn.runtime.errors import UsageError, check_range
 
 # A face that scores less at the first look gets no second one, whatever the threshold.
 SECOND_LOOK_FROM = 0.3
+# Landmarks are trusted where the mouth lies below the eyes by this many times the gap between the two looks' landmarks.
+LEAST_DROP = 3
 
 
 @dataclass(frozen=True)
@@ -152,8 +154,19 @@ def look(backend: Backend, number: int, found: Candidates, carry: float) -> tupl
 
 def looked_again(backend: Backend, number: int, first: Candidates) -> Candidates:
     """By the mirror of the net that found them."""
-    _, again = look(backend, number + 1, first, 0.5)
-    return again if first.landmarks is None else again._replace(landmarks=(again.landmarks + first.landmarks) / 2)
+    windows, again = look(backend, number + 1, first, 0.5)
+    if first.landmarks is None:
+        return again
+    points = (again.landmarks + first.landmarks) / 2
+    gaps = (((again.landmarks - first.landmarks).reshape(-1, 10) ** 2).sum(1) / 5) ** 0.5
+    drops = (points[:, 3:, 1] - points[:, :2, 1]).sum(1) / 2
+    trust = (drops - LEAST_DROP * gaps).clip(min=0) / (windows[:, 2] - windows[:, 0])
+    return again._replace(logits=_as_sure_as(trust, again.logits), landmarks=points)
+
+
+def _as_sure_as(trust: Tensor, logits: Tensor) -> Tensor:
+    """People align the faces that score 0.9. Without trust a face stays just below that, and keeps its rank there."""
+    return logits.clip(max=1.9 + 0.02 * logits.clip(max=14) + 40 * trust)
 
 
 def _placed(backend: Backend, number: int, windows: Tensor, outputs: Tensor, images: Tensor) -> Candidates:

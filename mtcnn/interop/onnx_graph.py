@@ -201,6 +201,9 @@ class Value(NDArrayOperatorsMixin):
         raised = self if min is None else np.maximum(self, min)
         return raised if max is None else np.minimum(raised, max)
 
+    def sum(self, axis: int) -> Value:
+        return self.then("ReduceSum", [axis], keepdims=0)
+
     def _reduced(self, operator: str) -> Value:
         return self.then(operator, keepdims=0)
 

@@ -38,6 +38,12 @@ def test_finds_the_astronaut(detector, astronaut):
     assert faces.scores[0] > 0.8
 
 
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_turned_face_is_found_but_its_landmarks_are_not_vouched_for(detector, astronaut, turns):
+    assert detector.detect(astronaut.image).scores[0] > 0.95
+    assert 0.7 < detector.detect(np.rot90(astronaut.image, turns)).scores[0] < 0.9
+
+
 def test_every_kind_of_input_gives_the_same_faces(detector, astronaut, tmp_path):
     rgb, picture = astronaut.image, Image.fromarray(astronaut.image)
     (path := tmp_path / "лицо 顔.png").write_bytes(encoded(picture))
