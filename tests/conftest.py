@@ -170,9 +170,9 @@ def own_data(sample, mtcnn):
         shutil.copy(sample / "images" / f"{number}.jpg", "mine")
 
 
-def write_store(path, **splits):
+def write_store(path, description=None, **splits):
     """Each split is its pixels and its targets."""
-    with StoreWriter(path, splits["train"][0].shape[1], {}) as writer:
+    with StoreWriter(path, splits["train"][0].shape[1], description or {}) as writer:
         writer.append(splits, {})
         writer.finish()
 

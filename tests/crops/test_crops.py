@@ -3,6 +3,7 @@ from dataclasses import replace
 import lmdb
 import numpy as np
 import pytest
+from conftest import write_store
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -154,9 +155,8 @@ def test_a_store_returns_what_was_appended_across_reopenings(tmp_path_factory, l
 
 
 def test_damage_inside_a_store_is_noticed(tmp_path):
-    with StoreWriter(path := tmp_path / "pnet.lmdb", 12, {}) as writer:
-        writer.append({"train": (np.full((5000, 12, 12, 3), 7, np.uint8), np.zeros((5000, 17), np.float32))}, {})
-        writer.finish()
+    path = tmp_path / "pnet.lmdb"
+    write_store(path, train=(np.full((5000, 12, 12, 3), 7, np.uint8), np.zeros((5000, 17), np.float32)))
     (path / "data.mdb").write_bytes((path / "data.mdb").read_bytes().replace(b"\7" * 99, b"\0" * 99, 1))
     with CropStore(path) as store, pytest.raises(MtcnnError, match=r"pnet.lmdb is damaged at record"):
         for record in range(store.records("train")):
@@ -164,9 +164,8 @@ def test_damage_inside_a_store_is_noticed(tmp_path):
 
 
 def test_a_record_without_its_checksum_is_damaged(tmp_path):
-    with StoreWriter(path := tmp_path / "pnet.lmdb", 12, {}) as writer:
-        writer.append({"train": (np.zeros((5, 12, 12, 3), np.uint8), np.zeros((5, 17), np.float32))}, {})
-        writer.finish()
+    path = tmp_path / "pnet.lmdb"
+    write_store(path, train=(np.zeros((5, 12, 12, 3), np.uint8), np.zeros((5, 17), np.float32)))
     with lmdb.open(str(path), lock=False) as environment, environment.begin(write=True) as editor:
         assert editor.delete(b"train/00000000/pixels/crc")
     with CropStore(path) as store, pytest.raises(MtcnnError, match="damaged at record 0"):
@@ -175,9 +174,8 @@ def test_a_record_without_its_checksum_is_damaged(tmp_path):
 
 def test_bad_stores_are_refused_by_name(tmp_path):
     def made(name, description):
-        with StoreWriter(tmp_path / name, 12, description) as writer:
-            writer.append({"train": (np.zeros((5000, 12, 12, 3), np.uint8), np.zeros((5000, 17), np.float32))}, {})
-            writer.finish()
+        crops = (np.zeros((5000, 12, 12, 3), np.uint8), np.zeros((5000, 17), np.float32))
+        write_store(tmp_path / name, description, train=crops)
         return tmp_path / name / "data.mdb"
 
     made("newer", {"format_version": 99})
