@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from mtcnn.detection.company import MOST_GAIN, in_company
 from mtcnn.detection.pyramid import Pyramid
 from mtcnn.geometry import boxes
 from mtcnn.geometry.detections import Candidates
@@ -94,6 +95,11 @@ class Backend(Protocol):
     def suppress(self, boxes: Tensor, scores: Tensor, groups: Tensor, overlap: float, of_smaller: bool, /) -> Tensor:
         """The indices that NMS keeps within each group, best first."""
 
+    def neighbours(
+        self, boxes: Tensor, images: Tensor, others: Tensor, their_images: Tensor, weights: Tensor, /
+    ) -> Tensor:
+        """For each box, the weighted `company.likeness` of the others in its image."""
+
 
 def logit(probability: float) -> float:
     if probability in (0, 1):
@@ -128,20 +134,25 @@ def propose(backend: Backend, settings: Settings) -> Candidates:
         kept = backend.suppress(windows, outputs[:, 0], levels, settings.overlaps[0], False)
         windows, outputs, images = windows[kept], outputs[kept], images[kept]
     found = _placed(backend, 0, windows, outputs, images)
-    return _survivors(backend, settings, 0, windows, found, settings.thresholds[0], settings.max_proposals)
+    return _survivors(backend, settings, 0, windows, found, logit(settings.thresholds[0]), settings.max_proposals)
 
 
-def refine(backend: Backend, settings: Settings, number: int, found: Candidates) -> Candidates:
-    stage, threshold = backend.stages[number], settings.thresholds[number]
+def refine(
+    backend: Backend, settings: Settings, number: int, found: Candidates, known: Candidates | None = None
+) -> Candidates:
+    """`known` faces are company for the found ones, and no more."""
+    stage, least, likely = backend.stages[number], logit(settings.thresholds[number]), logit(SECOND_LOOK_FROM)
     windows, found = look(backend, number, found, stage.carry)
-    if stage.looks_twice:
-        first = _survivors(backend, settings, number, windows, found, min(threshold, SECOND_LOOK_FROM))
-        is_likely = first.logits >= logit(SECOND_LOOK_FROM) if threshold < SECOND_LOOK_FROM else None
-        found = looked_again(backend, number, first if is_likely is None else first.select(is_likely))
-        if is_likely is not None:
-            found = found.joined(first.select(~is_likely), backend.xp)
-        windows = found.boxes
-    return _survivors(backend, settings, number, windows, found, threshold)
+    if not stage.looks_twice:
+        return _survivors(backend, settings, number, windows, found, least)
+    hopeful = least - MOST_GAIN if stage.company else least
+    first = _survivors(backend, settings, number, windows, found, min(hopeful, likely))
+    is_likely = first.logits >= likely if hopeful < likely else None
+    found = looked_again(backend, number, first if is_likely is None else first.select(is_likely))
+    if is_likely is not None:
+        found = found.joined(first.select(~is_likely), backend.xp)
+    found = among(backend, stage, found, found if known is None else found.joined(known, backend.xp))
+    return _survivors(backend, settings, number, found.boxes, found, least)
 
 
 def look(backend: Backend, number: int, found: Candidates, carry: float) -> tuple[Tensor, Candidates]:
@@ -167,6 +178,15 @@ def looked_again(backend: Backend, number: int, first: Candidates) -> Candidates
 def _as_sure_as(trust: Tensor, logits: Tensor) -> Tensor:
     """People align the faces that score 0.9. Without trust a face stays just below that, and keeps its rank there."""
     return logits.clip(max=1.9 + 0.02 * logits.clip(max=14) + 40 * trust)
+
+
+def among(backend: Backend, stage: Stage, found: Candidates, others: Candidates) -> Candidates:
+    """With doubtful scores raised or lowered by their company."""
+    if not stage.company:
+        return found
+    sureness = (others.logits / 2).clip(0, 1)
+    neighbours = backend.neighbours(found.boxes, found.images, others.boxes, others.images, sureness)
+    return found._replace(logits=in_company(backend.xp, stage.company, found.logits, neighbours))
 
 
 def _placed(backend: Backend, number: int, windows: Tensor, outputs: Tensor, images: Tensor) -> Candidates:
@@ -196,10 +216,10 @@ def _survivors(
     number: int,
     windows: Tensor,
     found: Candidates,
-    threshold: float,
+    min_logit: float,
     most: int | None = None,
 ) -> Candidates:
-    stage, passed = backend.stages[number], backend.xp.where(found.logits >= logit(threshold))[0]
+    stage, passed = backend.stages[number], backend.xp.where(found.logits >= min_logit)[0]
     compared = windows if stage.compares_windows else found.boxes
     overlap = settings.overlaps[number + 1]
     kept = backend.suppress(compared[passed], found.logits[passed], found.images[passed], overlap, stage.of_smaller)

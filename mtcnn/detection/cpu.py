@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from mtcnn.detection import company
 from mtcnn.detection.cutting import Picture, grids_over, scratch
 from mtcnn.detection.plans import CROPS_AT_ONCE, TILE_WINDOWS, PackedNet
 from mtcnn.detection.pyramid import Pyramid, pyramid
@@ -40,6 +41,7 @@ class CpuBackend:
     xp = np
     pyramid = staticmethod(pyramid)
     suppress = staticmethod(suppress)
+    neighbours = staticmethod(company.count)
 
     def __init__(self, nets: Sequence[PackedNet], picture: Picture) -> None:
         self.nets, self.picture, self.size = nets, picture, picture.image.shape[:2]

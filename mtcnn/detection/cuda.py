@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtcnn.detection import cuda_suppression
+from mtcnn.detection import company, cuda_suppression
 from mtcnn.detection.cascade import Settings, run_cascade
 from mtcnn.detection.exposure import gain
 from mtcnn.detection.pyramid import Pyramid, pyramid
@@ -138,6 +138,12 @@ class TensorBackend:
         )
         parts = zip(grids.split(at_once), images.split(at_once), strict=True)
         return torch.cat([net(self.filters[stage].cut(*part, side, side)).flatten(1) for part in parts])
+
+    @staticmethod
+    def neighbours(boxes: Tensor, images: Tensor, others: Tensor, their_images: Tensor, weights: Tensor) -> Tensor:
+        at_once = company.PAIRS_AT_ONCE // (len(others) + 1) + 1
+        parts = zip(boxes.split(at_once), images.split(at_once), strict=True)
+        return torch.cat([company.count_in_tensors(*part, others, their_images, weights) for part in parts])
 
 
 class DeviceCascade:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mtcnn.detection import motion
-from mtcnn.detection.cascade import Settings, logit, look, looked_again, propose, refine
+from mtcnn.detection.cascade import Settings, among, logit, look, looked_again, propose, refine
 from mtcnn.detection.cpu import CpuBackend
 from mtcnn.detection.detector import Detector
 from mtcnn.detection.motion import TRACK, boxes_of
@@ -45,19 +45,18 @@ class Tracker:
         """The faces in the next frame, best first, with their `ids`."""
         backend, settings = self.detector.backend(read_image(frame), self.detector.threads), self.detector.settings
         if self._begins_scene(backend):
-            tracks = self._with_new(self._tracks[:0], _search(backend, settings, np.empty((0, 4))))
+            tracks = self._with_new(self._tracks[:0], _search(backend, settings, self._tracks[:0]))
         else:
             tracks = _follow(backend, settings, motion.advanced(self._tracks))
             part, is_between = divmod(self._frames % SEARCH_FRAMES, SEARCH_FRAMES // SEARCH_PARTS)
             if not is_between:
-                known = boxes_of(tracks[tracks["misses"] == 0])
+                known = tracks[tracks["misses"] == 0]
                 tracks = self._with_new(tracks, _search(backend, replace(settings, share=(part, SEARCH_PARTS)), known))
         self._tracks, self._frames = tracks[tracks["misses"] <= MEMORY_FRAMES], self._frames + 1
         seen = tracks[tracks["misses"] == 0]
         seen = seen[np.argsort(-seen["logit"], kind="stable")]
-        points, logits = seen["points"].astype(np.float32), seen["logit"].astype(np.float32)
-        landmarks = points[:, 4:].reshape(-1, 5, 2) if self.detector.nets[-1].has_landmarks else None
-        found = Candidates(points[:, :4], logits, None, landmarks)
+        found = _as_candidates(seen)
+        found = found if self.detector.nets[-1].has_landmarks else found._replace(landmarks=None)
         return Detections.from_candidates(found, backend.size[1], backend.size[0], ids=seen["id"].copy())
 
     def _begins_scene(self, backend: CpuBackend) -> bool:
@@ -90,7 +89,8 @@ def _follow(backend: CpuBackend, settings: Settings, tracks: Array) -> Array:
     if not len(sought := np.flatnonzero(tracks["misses"] <= SEARCH_FRAMES)):
         return tracks
     was_seen = tracks["misses"] == 1
-    found = _best_of(backend, settings, expected[sought], sought, tracks["logit"])
+    company = _as_candidates(tracks[was_seen])
+    found = among(backend, last, _best_of(backend, settings, expected[sought], sought, tracks["logit"]), company)
     # To stay takes less than to appear, or faces near the threshold would flicker.
     stays = motion.smoothed(tracks["logit"][found.images], found.logits) >= floor - SLACK
     stays &= was_seen[found.images] & (found.logits >= floor - MOMENTARY_SLACK)
@@ -99,6 +99,7 @@ def _follow(backend: CpuBackend, settings: Settings, tracks: Array) -> Array:
     if len(sought := np.flatnonzero(was_seen)):
         around = expected[sought, None] + _AROUND * boxes.long_sides(expected[sought])[:, None, None]
         others = _best_of(backend, settings, around.reshape(-1, 4), sought.repeat(len(_AROUND)), tracks["logit"])
+        others = among(backend, last, others, company)
         others = others.select((others.logits >= floor) & (nearest(others.boxes, found.boxes).overlap < SAME_FACE))
         found = found.joined(others)
     # Where two have come upon one face, it belongs to the one that was last seen and expected there.
@@ -121,17 +122,23 @@ def _best_of(backend: CpuBackend, settings: Settings, places: Array, owners: Arr
     return found
 
 
-def _search(backend: CpuBackend, settings: Settings, known: Array) -> Candidates:
-    """The cascade, without the candidates that lie on faces that are `known`."""
-    found = propose(backend, settings)
+def _search(backend: CpuBackend, settings: Settings, tracks: Array) -> Candidates:
+    """The cascade, without the candidates that lie on the faces of `tracks`."""
+    found, known = propose(backend, settings), boxes_of(tracks)
     for stage in range(1, len(settings.thresholds)):
         found = found.select(nearest(found.boxes, known).overlap < SAME_FACE)
         if not len(found.boxes):
             return found
-        found = refine(backend, settings, stage, found)
+        found = refine(backend, settings, stage, found, _as_candidates(tracks))
     if backend.stages[-1].of_smaller:
         found = found.select(nearest(found.boxes, known, of_own_area=True).overlap < settings.overlaps[-1])
     return found.select(nearest(found.boxes, known).overlap < SAME_FACE)
+
+
+def _as_candidates(tracks: Array) -> Candidates:
+    points = tracks["points"].astype(np.float32)
+    corners, landmarks = points[:, :4].copy(), points[:, 4:].reshape(-1, 5, 2)
+    return Candidates(corners, tracks["logit"].astype(np.float32), np.zeros(len(tracks), np.intp), landmarks)
 
 
 def _points(found: Candidates) -> Array:

@@ -26,6 +26,7 @@ _UFUNCS: dict[Any, str] = {
     np.power: "Pow",
     np.minimum: "Min",
     np.maximum: "Max",
+    np.absolute: "Abs",
     np.floor: "Floor",
     np.ceil: "Ceil",
     np.less: "Less",

@@ -1,12 +1,13 @@
 """The whole detector as one ONNX model: the cascade, run once on a backend that records what it is asked to do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from mtcnn.detection.cascade import Settings, run_cascade
+from mtcnn.detection.company import count_in_tensors
 from mtcnn.detection.exposure import gain
 from mtcnn.detection.pyramid import Pyramid, lay_out
 from mtcnn.geometry.boxes import areas, clip_to, intersections, sizes
@@ -22,7 +23,7 @@ from mtcnn.runtime.arrays import Tensor
 
 FILE_NAME = "detector.onnx"
 OPSET = 16  # the first whose RoiAlign puts a pixel's centre at a half
-CROP_PIXELS_AT_ONCE = 256 * 32 * 32
+CROP_PIXELS_AT_ONCE, FACES_AT_ONCE = 256 * 32 * 32, 1024
 # In single precision, a whole number of cells may come out this much larger.
 SLACK = 1e-3
 
@@ -78,16 +79,25 @@ class GraphBackend:
         return outputs, cells
 
     def rescore(self, stage: int, crops: Value, images: Value) -> Value:
-        """In batches, so that memory is bounded, and no net runs on nothing."""
         net, side = self.nets[stage], self.stages[stage].crop_size
         grids, at_once = np.concatenate([crops[:, :2], sizes(crops) / side], 1), CROP_PIXELS_AT_ONCE // side**2
 
-        def scored(batch: Value) -> list[Value]:
-            pixels = self.filters[stage].cut(grids[batch * at_once : (batch + 1) * at_once], side, side)
-            return [_run(net, pixels).reshape(-1, net.outputs)]
+        def scored(part: slice) -> Value:
+            return _run(net, self.filters[stage].cut(grids[part], side, side)).reshape(-1, net.outputs)
 
-        batches = (crops.shape[0] + at_once - 1).then("Div", at_once)
-        return self.graph.joined(batches, [np.zeros((0, net.outputs))], scored)[0]
+        return self._in_batches(crops.shape[0], at_once, (net.outputs,), scored)
+
+    def neighbours(self, boxes: Value, images: Value, others: Value, their_images: Value, weights: Value) -> Value:
+        rows = np.where(weights > 0)[0]
+        sure = others[rows], their_images[rows], weights[rows]
+        return self._in_batches(
+            boxes.shape[0], FACES_AT_ONCE, (), lambda part: count_in_tensors(boxes[part], images[part], *sure)
+        )
+
+    def _in_batches(self, count: Value, at_once: int, row: tuple[int, ...], work: Callable[[slice], Value]) -> Value:
+        """So that memory is bounded, and no net runs on nothing. `row` is the shape of one result."""
+        batches, empty = (count + at_once - 1).then("Div", at_once), np.zeros((0, *row))
+        return self.graph.joined(batches, [empty], lambda it: [work(slice(it * at_once, (it + 1) * at_once))])[0]
 
     def suppress(self, boxes: Tensor, scores: Value, groups: Value, overlap: float, of_smaller: bool) -> Value:
         # Groups lie apart. ONNX would take a box with a negative side for its mirror image.

@@ -111,6 +111,7 @@ FAST = Family(
             favour=0.5,
             wariness=0.8,
             looks_twice=True,
+            company=0.35,
             box_weight=0.6,
             landmark_weight=0.15,
         ),

@@ -99,6 +99,7 @@ class Stage:
     # The last net may look again, in a mirror, at the boxes that it found. The first may want dim images brightened.
     looks_twice: bool = False
     brightens: bool = False
+    company: float = 0  # what a doubtful logit gains after a second look, for each doubling of the like faces nearby
     box_weight: float = 0.2
     landmark_weight: float = 0
     family: str = ""
@@ -117,6 +118,8 @@ class Stage:
             raise MtcnnError(f"the stages are {', '.join(STAGE_NAMES)}, and the first alone has a scan")
         if self.looks_twice and self.name != STAGE_NAMES[-1]:
             raise MtcnnError("only the last stage can look twice")
+        if self.company and not self.looks_twice:
+            raise MtcnnError("only a stage that looks twice can weigh company")
         for windows in (1, 2, 3) if self.scan else (1,):
             sides = self.sides(self.pixels_across(windows))
             if not self.layers or min(sides) < 1 or sides[-1] != windows:
