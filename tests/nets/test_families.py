@@ -45,6 +45,7 @@ def test_a_third_family_trains_detects_and_exports(mtcnn, sample, monkeypatch):
         {"crop_size": 24.0},
         {"context": float("nan")},
         {"scan": None},
+        {"company": 0.3},
         {"layers": []},
         {"layers": [{"name": "conv1", "channels": 16, "kernel": 4, "stride": 0}]},
         {"colour": "red"},
