@@ -20,7 +20,7 @@ DONE = "done"
 MOST_IMAGES, LEAST_IMAGES, LEAST_FACES = 1000, 10, 20
 LEAST_GAIN, POOR_AP = 0.01, 0.2
 _REASONS = {
-    "toy": "This run trained on the built-in sample, which is only there to show the steps. Give your images as --data.",
+    "toy": "This run trained on the built-in sample, which only shows the steps. Give your images as --data.",
     "too few images": (
         f"It takes {LEAST_IMAGES} unseen images with {LEAST_FACES} faces to tell whether training helped; label more, "
         "or give --val."
